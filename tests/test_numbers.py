@@ -58,9 +58,11 @@ def test_gates_stay_between_zero_and_one(options):
 
 
 def test_tanh_stays_within_one():
-    x = np.linspace(-20, 20, 400_001, dtype=np.float32)[None]
-    y, _ = rc.sequential(rc.tanh, input_size=x.size).run(x)
-    assert np.abs(y).max() == 1
+    """Nothing clamps it, so every float is tried where rounding could carry it past 1."""
+    x = np.arange(*np.float32([6, 10]).view(np.int32), dtype=np.int32).view(np.float32)
+    y, _ = rc.sequential(rc.tanh, input_size=1024).run(x.reshape(-1, 1024))
+    assert y.max() == 1
+    assert np.abs(y.ravel() - np.tanh(x, dtype=np.float64)).max() < 4e-7
 
 
 @pytest.mark.parametrize("kind", CELL_FORMS)

@@ -55,6 +55,29 @@ def test_cells(rng, precision, kind, hidden):
 
 
 @narrow_precisions
+@pytest.mark.parametrize(("kind", "hidden"), [("lstm", 387), ("gru", 451), ("rnn", 770)])
+def test_cells_too_large_for_the_cache(rng, precision, kind, hidden):
+    """These round their state in segments, and take another kernel for one row than for a batch."""
+    model, x = rc.sequential(cell(rng, kind, 3, hidden)), noise(rng, 8, 5, 3)
+    narrow = assert_stays_close(model, precision, x)
+    y, state = narrow.run(x)
+    for rows in (1, 2, 3):
+        for threads in (1, 2):
+            assert_identical(narrow.run(x[:rows], threads=threads), (y[:rows], state[:rows]))
+    stream = narrow.stream()
+    for row in (0, 1):
+        assert_identical(np.stack([stream.step(frame) for frame in x[row]]), y[row])
+        stream.reset()
+    assert_identical(rc.Model.from_graph(narrow.graph).run(x), (y, state))
+
+    x[0, 1, 0] = np.nan
+    spoiled, _ = narrow.run(x)
+    assert np.isnan(spoiled[0, 1:]).all()
+    assert np.isnan(narrow.run(x[0])[0][1:]).all()
+    assert_identical(spoiled[1:], y[1:])
+
+
+@narrow_precisions
 def test_dense_and_conv1d(rng, precision):
     convolution = rc.Conv1d(matrix(rng, 95, 30, 3), noise(rng, 95), "tanh", padding=1)
     for head in (dense(rng, 90, 101, "relu"), convolution):

@@ -7,29 +7,33 @@
 
 namespace recurra::kernels::RECURRA_TARGET {
 
-// tanh(x / N) / N, before clamping, as x P(x^2) / Q(x^2): a minimax fit on |x / N| <= 9 with a
-// relative error of 2e-8. Beyond that it grows linearly, so the caller's clamp saturates exactly.
-// Eigen's tanh has a longer dependency chain, which is what bounds a small cell.
+// tanh(x / N) / N as x P(x^2) / Q(x^2): a minimax fit on |x / N| <= 9 with a relative error of
+// 2e-8. It is arranged for a short dependency chain, which is what bounds a small cell: nothing
+// waits for a clamp. Instead the result saturates from 7.9 on. There tanh is nearer to 1 than the
+// rounding errors are large, and below it none of them carries the quotient past 1.
 template <int N>
-RECURRA_INLINE Vec tanh_ratio(Vec x) {
+RECURRA_INLINE Vec scaled_tanh(Vec x) {
   constexpr float s = 1.0F / (N * N);  // A power of two: scaling the coefficients is exact.
-  const Vec u = at_most(x * x, 81.0F / s);
+  const Vec u = x * x;
   const Vec u2 = u * u;
-  const auto quartic = [&](float c0, float c1, float c2, float c3, float c4) {
-    const Vec low = multiply_add(u, splat(c1 * s), splat(c0));
-    const Vec high = multiply_add(u, splat(c3 * s * s * s), splat(c2 * s * s));
-    return multiply_add(u2, multiply_add(u2, splat(c4 * s * s * s * s), high), low);
+  const Vec xu = x * u;
+  const auto high_terms = [&](float c2, float c3, float c4) {
+    return multiply_add(u2, splat(c4 * s * s), multiply_add(u, splat(c3 * s), splat(c2)));
   };
-  const Vec p =
-      quartic(s, s * 1.33839801e-1F, s * 3.49899638e-3F, s * 2.06612676e-5F, s * 1.34198279e-8F);
-  const Vec q = quartic(1.0F, 4.67173010e-1F, 2.58902069e-2F, 3.29103874e-4F, 7.80473215e-7F);
-  return x * p / q;
+  const Vec p = multiply_add(
+      xu * u, high_terms(3.49899638e-3F * s * s, 2.06612676e-5F * s * s, 1.34198279e-8F * s * s),
+      multiply_add(xu, splat(1.33839801e-1F * s), x));
+  const Vec q =
+      multiply_add(u2, high_terms(2.58902069e-2F * s, 3.29103874e-4F * s, 7.80473215e-7F * s),
+                   multiply_add(u, splat(4.67173010e-1F), splat(1 / s)));
+  const Vec saturated = ei::por(ei::pand(x, splat(-0.0F)), splat(1.0F / N));
+  return u >= splat(7.9F * 7.9F / s) ? saturated : p / q;
 }
 
-RECURRA_INLINE Vec tanh(Vec x) { return clamp(tanh_ratio<1>(x), -1.0F, 1.0F); }
+RECURRA_INLINE Vec tanh(Vec x) { return scaled_tanh<1>(x); }
 
 // 1/2 + tanh(x / 2) / 2. Its error is absolute, which suits a gate but not a small probability.
-RECURRA_INLINE Vec gate_sigmoid(Vec x) { return clamp(tanh_ratio<2>(x) + splat(0.5F), 0.0F, 1.0F); }
+RECURRA_INLINE Vec gate_sigmoid(Vec x) { return scaled_tanh<2>(x) + splat(0.5F); }
 
 RECURRA_INLINE Vec sigmoid(Vec x) { return splat(1.0F) / (splat(1.0F) + ei::pexp(-x)); }
 

@@ -28,8 +28,9 @@ RECURRA_INLINE Ints wrapping_add(Ints a, Ints b) {
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 
 constexpr bool kFusedDot = true;
-// The instruction takes unsigned inputs: they are offset by 128, and Matrix::sums undoes that.
-constexpr int kInt8InputOffset = 128;
+// The instruction takes one unsigned operand. That is the weights: what their offset adds to a sum
+// then depends on the input alone, and needs no table.
+constexpr int kInt8Offset = 128;
 
 // As assembly because gcc copies each sum twice around the intrinsics.
 #ifdef __AVX512VNNI__
@@ -44,14 +45,14 @@ RECURRA_INLINE Ints dot_int16(Ints sum, Ints x, Ints w) {
   return sum;
 }
 RECURRA_INLINE Ints dot_int8(Ints sum, Ints x, Ints w) {
-  RECURRA_VNNI("vpdpbusd", sum, x, w);
+  RECURRA_VNNI("vpdpbusd", sum, w, x);
   return sum;
 }
 
 #else
 
 constexpr bool kFusedDot = false;
-constexpr int kInt8InputOffset = 0;
+constexpr int kInt8Offset = 0;
 
 // x[2i] w[2i] + x[2i + 1] w[2i + 1] over int16.
 RECURRA_INLINE Ints pair_products(Ints x, Ints w) {

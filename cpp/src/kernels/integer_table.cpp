@@ -1,5 +1,6 @@
 // The int16 and int8 products of one instruction set. Each input row is scaled and rounded as it
 // arrives, so no calibration is needed; results are float32 again.
+#include "kernels/gate_layout.hpp"
 #include "kernels/integer_dot.hpp"
 #include "kernels/product.hpp"
 
@@ -19,27 +20,35 @@ struct Extent {
   float squares;
 };
 
+// Calls visit(i, map(x[i...])) for each vector, with zeros in the lanes past `size`.
+template <class Map, class Visit>
+RECURRA_INLINE void for_vectors(const float* x, Index size, Map map, Visit visit) {
+  Index i = 0;
+  for (; i + kLanes <= size; i += kLanes) visit(i, map(load(x + i)));
+  if (i < size) visit(i, first_lanes(map(load(x + i)), size - i, 0.0F));
+}
+
 template <class Map>
 RECURRA_INLINE Extent measure(const float* x, Index size, Map map) {
   Vec peaks = splat(1e-20F);
   Vec squares = splat(0.0F);
-  const auto add = [&](Vec v) {
+  for_vectors(x, size, map, [&](Index, Vec v) {
     peaks = ei::pmax(peaks, ei::pabs(v));
     squares += v * v;
-  };
-  Index i = 0;
-  for (; i + kLanes <= size; i += kLanes) add(map(load(x + i)));
-  if (i < size) add(first_lanes(map(load(x + i)), size - i, 0.0F));
+  });
   return {ei::predux_max(peaks), ei::predux(squares)};
 }
 
-// A rounded row is [its scale, as a float][words], and Tile sees a pointer to the words.
+// A rounded row is [starts][scales][words], and Tile sees a pointer to the words. Each segment has
+// a scale, as a float, and a value for its sums to start from; both are stored last to first. Only
+// a staircase has more than one segment.
 template <class Element>
 struct IntegerDot {
   using Word = std::int32_t;
   using Words = Ints;
   static constexpr bool kRounds = true;
   static constexpr bool kBytes = sizeof(Element) == 1;
+  static constexpr bool kOffsets = kBytes && kInt8Offset != 0;
   static constexpr int kSums = kFusedDot ? kRegisters * 3 / 4 : kRegisters / 2;
 
   static RECURRA_INLINE Words broadcast(Word x) { return Words{} + x; }
@@ -48,68 +57,123 @@ struct IntegerDot {
     __builtin_memcpy(&words, from, sizeof words);
     return words;
   }
-  static RECURRA_INLINE Words start(const Matrix& matrix, Index output) {
-    if constexpr (kBytes && kInt8InputOffset != 0) {
-      return bits<Words>(bits<Unsigneds>(weights(matrix.sums + output)) * (0U - kInt8InputOffset));
-    }
-    return Words{};
+  static RECURRA_INLINE Words start(const Word* x, Index segment) {
+    return kOffsets ? broadcast(x[-1 - kMostSegments - segment]) : Words{};
   }
   static RECURRA_INLINE Words add(Words sum, Words x, Words w) {
     return kBytes ? dot_int8(sum, x, w) : dot_int16(sum, x, w);
   }
   static RECURRA_INLINE Vec finish(const Matrix& matrix, Index output, Words sum, const Word* x) {
-    const Vec weighted =
-        bits<Vec>(__builtin_convertvector(sum, Floats)) * load(matrix.scales + output);
-    return multiply_add(weighted, splat(bits<float>(x[-1])), load(matrix.bias + output));
+    return scale_and_add(sum, load(matrix.scales + output), x[-1], load(matrix.bias + output));
+  }
+  static RECURRA_INLINE Vec scale_and_add(Words sum, Vec weight_scale, Word x_scale, Vec addend) {
+    const Vec weighted = bits<Vec>(__builtin_convertvector(sum, Floats)) * weight_scale;
+    return multiply_add(weighted, splat(bits<float>(x_scale)), addend);
   }
 
+  // Adds up the segments of one tile of a staircase, in the order that Terms gives.
+  struct Segments {
+    // Takes `sums`, which are those of a segment. Out of line, since all tiles of a width share it.
+    template <int V>
+    [[gnu::noinline]] void add(const Matrix& matrix, const Operands<IntegerDot>& operands,
+                               Index first_vector, Index first_row, int rows, Index segment) {
+      const Terms terms = operands.terms;
+      const Index k = segment * matrix.split;
+      const bool is_upper = k >= terms.split;
+      const bool starts = k == terms.split || (k == terms.begin && terms.sum != Sum::continued);
+      const bool finishes = terms.sum == Sum::whole && k + matrix.split >= terms.end;
+      const auto scales = load_vectors<V>(matrix.scales + first_vector * kLanes);
+      const float* bias = matrix.bias + first_vector * kLanes;
+      const Word* x = operands.x + first_row * operands.x_stride;
+      const Index x_stride = operands.x_stride;
+      const Index y_stride = operands.y.stride;
+      float* y = operands.y.data + first_row * y_stride + first_vector * kLanes;
+      for (int r = 0; r < rows; ++r, x += x_stride, y += y_stride) {
+        float* half = is_upper ? upper + r * V * kLanes : y;
+        const Word x_scale = x[-1 - segment];
+        RECURRA_UNROLL
+        for (int v = 0; v < V; ++v) {
+          const Vec before = starts ? Vec{} : load(half + v * kLanes);
+          store(half + v * kLanes, scale_and_add(sums[r * V + v], scales.at[v], x_scale, before));
+        }
+        for (Index i = 0; finishes && i < V * kLanes; i += kLanes) {
+          const Vec sum = is_upper ? load(y + i) + load(half + i) : load(y + i);
+          store(y + i, sum + load(bias + i));
+        }
+      }
+    }
+
+    Words sums[kSums];
+    alignas(Vec) float upper[kSums * kLanes];
+  };
+
+  // Rounds the segments that operands.terms names.
   static void round_rows(const Matrix& matrix, ConstRows x, Index rows, void* scratch,
                          Operands<IntegerDot>& operands) {
+    constexpr Index kPerWord = sizeof(Word) / sizeof(Element);
     const Index stride = matrix.rounded_bytes / Index{sizeof(Word)};
-    Word* words = static_cast<Word*>(scratch) + kLanes;
+    Word* words = static_cast<Word*>(scratch) + kRoundedHeader;
     // With both norms below sqrt(2^31), Cauchy-Schwarz keeps the sum within int32. Rounding adds
     // at most sqrt(n) / 2 to a norm, and the last factor covers the float32 sum of squares.
     const auto n = static_cast<float>(matrix.inputs);
     const float norm_limit = (46340.0F - __builtin_sqrtf(n) / 2) * (0.999F - n * 1e-8F);
-    const Index size = matrix.inputs;
-    for (Index row = 0; row < rows; ++row) {
-      const float* from = x.data + row * x.stride;
-      Word* to = words + row * stride;
-      const auto same = [](Vec v) { return v; };
-      const Extent extent = measure(from, size, same);
-      if (extent.peak > 1e-15F && extent.peak < 1e15F) {
-        to[-1] = bits<Word>(round_row(from, size, same, extent, norm_limit, to));
-        continue;
+    const Terms terms = operands.terms;
+    Index segment = operands.first_segment = terms.begin == 0 ? 0 : terms.begin / matrix.split;
+    for (Index k = terms.begin; k < terms.end; k += matrix.split, ++segment) {
+      const Index size = smaller(matrix.split * kPerWord, matrix.inputs - k * kPerWord);
+      for (Index row = 0; row < rows; ++row) {
+        Word* to = words + row * stride;
+        const Rounded rounded =
+            round_any(x.data + row * x.stride + k * kPerWord, size, norm_limit, to + k);
+        to[-1 - segment] = bits<Word>(rounded.scale);
+        if constexpr (kOffsets)
+          to[-1 - kMostSegments - segment] = bits<Word>((0U - kInt8Offset) * rounded.sum);
       }
-      // Such squares would leave the range of float32. Infinity acts as a huge value.
-      const float unit = extent.peak > 1 ? 0x1p75F : 0x1p-75F;
-      const auto scaled = [&](Vec v) { return clamp(v, -1e37F, 1e37F) * splat(1 / unit); };
-      to[-1] = bits<Word>(
-          unit * round_row(from, size, scaled, measure(from, size, scaled), norm_limit, to));
     }
     operands.x = words;
     operands.x_stride = stride;
   }
 
-  // Rounds map(x), and returns the value of one unit: NaN if any input is.
+  struct Rounded {
+    float scale;        // The value of one unit: NaN if any input is.
+    std::uint32_t sum;  // Of the elements.
+  };
+
+  static RECURRA_INLINE Rounded round_any(const float* x, Index size, float norm_limit,
+                                          Word* words) {
+    const auto same = [](Vec v) { return v; };
+    const Extent extent = measure(x, size, same);
+    if (extent.peak > 1e-15F && extent.peak < 1e15F)
+      return round_row(x, size, same, extent, norm_limit, words);
+    // Such squares would leave the range of float32. Infinity acts as a huge value.
+    const float unit = extent.peak > 1 ? 0x1p75F : 0x1p-75F;
+    const auto scaled = [&](Vec v) { return clamp(v, -1e37F, 1e37F) * splat(1 / unit); };
+    const Rounded rounded = round_row(x, size, scaled, measure(x, size, scaled), norm_limit, words);
+    return {unit * rounded.scale, rounded.sum};
+  }
+
+  // Rounds map(x).
   template <class Map>
-  static RECURRA_INLINE float round_row(const float* x, Index size, Map map, Extent extent,
-                                        float norm_limit, Word* words) {
+  static RECURRA_INLINE Rounded round_row(const float* x, Index size, Map map, Extent extent,
+                                          float norm_limit, Word* words) {
     const float by_peak = extent.peak * (kBytes ? 1.0F / 127 : 1.0F / 32767);
     const float by_norm = kBytes ? 0.0F : __builtin_sqrtf(extent.squares) * (1 / norm_limit);
     const float scale = by_norm > by_peak ? by_norm : by_peak;
     const Vec gain = splat(1 / scale);
-    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits. Lanes past `size` meet
-    // weights of zero.
-    const Vec magic = splat(12582912.0F + (kBytes ? kInt8InputOffset : 0));
-    for (Index i = 0; i < size; i += kLanes) {
-      const Ints rounded = bits<Ints>(multiply_add(map(load(x + i)), gain, magic));
+    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+    const Vec magic = splat(12582912.0F);
+    Vec sums = splat(0.0F);  // Exact: they stay below 2^24.
+    for_vectors(x, size, map, [&](Index i, Vec v) {
+      const Vec shifted = multiply_add(v, gain, magic);
+      sums += shifted - magic;
+      const Ints rounded = bits<Ints>(shifted);
       // gcc narrows to a quarter lane by lane, but to a half at once.
       const auto halved = __builtin_convertvector(rounded, VectorOf<std::int16_t, kLanes>::Type);
       const auto narrow = __builtin_convertvector(halved, typename VectorOf<Element, kLanes>::Type);
       __builtin_memcpy(reinterpret_cast<Element*>(words) + i, &narrow, sizeof narrow);
-    }
-    return scale + extent.squares * 0.0F;
+    });
+    return {scale + extent.squares * 0.0F,
+            static_cast<std::uint32_t>(__builtin_lrintf(ei::predux(sums)))};
   }
 };
 
@@ -120,7 +184,8 @@ void multiply(const Matrix& matrix, const Product& product) {
 
 }  // namespace
 
-extern const IntegerKernels kIntegerKernels = {&multiply<std::int16_t>, &multiply<std::int8_t>};
+extern const IntegerKernels kIntegerKernels = {&multiply<std::int16_t>, &multiply<std::int8_t>,
+                                               kInt8Offset};
 
 }  // namespace RECURRA_TARGET
 }  // namespace recurra::kernels

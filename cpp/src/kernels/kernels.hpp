@@ -91,6 +91,18 @@ constexpr Index kRoundedRows = 96;
 
 struct Matrix;
 
+enum class Sum {
+  whole,      // From zero, and finished with the bias.
+  partial,    // From zero.
+  continued,  // From y. For one row only.
+};
+
+// y = words [begin, split) in order, plus words [split, end) in order.
+struct Terms {
+  Sum sum;
+  Index begin, split, end;  // Only a whole sum may split before its end.
+};
+
 // y = activation(W x + bias) for each row, over the output vectors [first_vector, end_vector).
 struct Product {
   ConstRows x;
@@ -102,6 +114,7 @@ struct Product {
   bool backward;
   const Activation* activation;  // Or null.
   void* scratch;                 // For min(rows, kRoundedRows) rows of Matrix::rounded_bytes.
+  const Terms* terms = nullptr;  // To sum only a part of one stair (see Matrix).
 };
 
 using Multiply = void (*)(const Matrix&, const Product&);
@@ -113,8 +126,7 @@ struct Matrix {
   Multiply multiply;
   const void* panels;
   const float* bias;
-  const float* scales;       // Integer only: the value of one unit, per output.
-  const std::int32_t* sums;  // int8 only: the sum of the weights, per output.
+  const float* scales;  // Integer only: the value of one unit, per output.
   Index inputs;
   Index words;
   Index vectors;
@@ -124,9 +136,15 @@ struct Matrix {
   // narrow to fill the multiply-add pipeline splits at words / 2, rounded up.
   Index split;
   // If not 0, the matrix is a staircase (see lookahead.hpp): outputs come in stairs of this many
-  // vectors, and stair s splits at (s + 1) * split.
+  // vectors, each starting a panel, and stair s splits at (s + 1) * split. An integer product
+  // gives each segment of `split` words a scale of its own, and adds the segments up as floats.
   Index stair_vectors;
 };
+
+constexpr Index kMostSegments = 4;
+// Words before a rounded row: two for each segment, in a whole cache line.
+constexpr Index kRoundedHeader = 16;
+static_assert(2 * kMostSegments <= kRoundedHeader);
 
 // Matrices up to this many vectors wide may be split.
 constexpr int kSplitVectors = 6;
@@ -221,6 +239,7 @@ struct FloatKernels {
 struct IntegerKernels {
   Multiply multiply_int16;
   Multiply multiply_int8;
+  std::uint8_t int8_offset;  // Added to each int8 weight in the panels: 0 or 128.
 };
 
 }  // namespace recurra::kernels

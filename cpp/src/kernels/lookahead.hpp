@@ -1,4 +1,4 @@
-// Steps one row of a large float32 cell while reading only about half of its recurrent weights.
+// Steps one row of a large cell while reading only about half of its recurrent weights.
 //
 // Such a step is bound by the caches, not by arithmetic. So the units are computed one stair (a
 // group of them) at a time, and the matrix is cut along a staircase on its diagonal:
@@ -65,8 +65,9 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
   const auto share = [&](int member) {
     return stair_blocks / kGrain * member / call.team.size * kGrain;
   };
-  const Index own_first = share(call.team.index);
-  const Index own_end = share(call.team.index + 1);
+  const bool alone = call.team.size == 1;
+  const Index own_first = alone ? 0 : share(call.team.index);
+  const Index own_end = alone ? stair_blocks : share(call.team.index + 1);
 
   int known = static_cast<int>(*memory.known);
   bool stale = known == 0 || !same_bits(memory.h(known), call.h.data, matrix.inputs);
@@ -93,14 +94,29 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
       const Index above = smaller(below + matrix.split, matrix.words);
       // With two rows, the second is the next step's.
       const auto multiply = [&](int rows, const float* from, float* to, Sum sum, Index begin,
-                                Index stop) {
-        const Operands<FloatDot> operands = {
-            from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop}};
-        multiply_rows(matrix, outputs, operands, rows);
+                                Index stop) __attribute__((always_inline)) {
+        if (begin == stop) return;
+        const Terms terms = {sum, begin, stop, stop};
+        const Rows y = {to, memory.ahead(half) - to};
+        if (matrix.rounded_bytes == 0) {
+          const Operands<FloatDot> operands = {from, next - h, y, terms};
+          return rows == 1 ? multiply_few<FloatDot, 1>(matrix, outputs, operands)
+                           : multiply_few<FloatDot, 2>(matrix, outputs, operands);
+        }
+        matrix.multiply(matrix, {{from, next - h},
+                                 y,
+                                 rows,
+                                 outputs.first,
+                                 outputs.end,
+                                 false,
+                                 nullptr,
+                                 call.scratch,
+                                 &terms});
       };
+      const Sum diagonal = stair == 0 ? Sum::partial : Sum::continued;
       if (up) {
         multiply(2, h, memory.sums, Sum::partial, 0, below);
-        multiply(1, h, memory.sums, Sum::continued, below, above);
+        multiply(1, h, memory.sums, diagonal, below, above);
         if (stale) multiply(1, h, memory.ahead(known), Sum::partial, above, matrix.words);
       } else {
         multiply(2, h, memory.sums, Sum::partial, above, matrix.words);
@@ -125,7 +141,7 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
         }
       }
       pass.meet();
-      if (up) multiply(1, next, memory.ahead(half), Sum::continued, below, above);
+      if (up) multiply(1, next, memory.ahead(half), diagonal, below, above);
     }
     known = half;
   }

@@ -7,18 +7,6 @@
 
 namespace recurra::kernels::RECURRA_TARGET {
 
-enum class Sum {
-  whole,      // From zero, and finished with the bias.
-  partial,    // From zero.
-  continued,  // From y. For one row only.
-};
-
-// y = words [begin, split) in order, plus words [split, end) in order.
-struct Terms {
-  Sum sum;
-  Index begin, split, end;  // Only a whole sum may split before its end.
-};
-
 // Rows of input words, and where their outputs go.
 template <class Dot>
 struct Operands {
@@ -26,6 +14,7 @@ struct Operands {
   Index x_stride;
   Rows y;
   Terms terms;
+  Index first_segment = 0;  // Integer only: the one that holds terms.begin.
 };
 
 // The tiles of one panel fetch the next between them, `step` bytes for each word that they add.
@@ -49,7 +38,7 @@ constexpr int tile_rows(int vectors) {
   return smaller(8, Dot::kSums / vectors);  // More rows would run out of address registers.
 }
 
-// `count` tiles, one below the other. A tile of one row always comes alone.
+// `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone.
 template <class Dot, int R, int V>
 void multiply_tiles(const Matrix& shared_matrix, Index first_vector, const Operands<Dot>& operands,
                     Index first_row, Index count, Prefetch next) {
@@ -66,45 +55,59 @@ void multiply_tiles(const Matrix& shared_matrix, Index first_vector, const Opera
   };
 
   if constexpr (R == 1) {
-    if (Dot::kRounds || matrix.stair_vectors == 0)
-      return sum_row<Dot, V>(matrix, first_vector, x).for_sums(emit);
+    if (matrix.stair_vectors == 0) return sum_row<Dot, V>(matrix, first_vector, x).for_sums(emit);
   }
+  if constexpr (R == 1 || V > kPanelVectors) count = 1;  // Spares the loop's preparations.
   for (Index i = 0; i < count; ++i, x += R * x_stride, y += R * y_stride) {
     Tile<Dot, R, V> tile(matrix, first_vector);
-    tile.start(matrix, first_vector);
-    if constexpr (!Dot::kRounds && R == 1) {
-      if (terms.sum == Sum::continued)
-        tile.for_sums([&](Vec& sum, int r, int v) { sum = load(output(r, v)); });
-    }
     const auto add = [&](Index begin, Index end) __attribute__((always_inline)) {
       for (Index k = begin; k < end; ++k) {
         if constexpr (V == kPanelVectors && R > 2) next.advance();
         tile.add(x, x_stride, k);
       }
     };
-    add(terms.begin, terms.split);
-    if constexpr (!Dot::kRounds) {
-      if (terms.sum != Sum::whole || terms.split != terms.end) {
-        tile.for_sums([&](Vec sum, int r, int v) { store(output(r, v), sum); });
-        if (terms.sum != Sum::whole) continue;
-        tile.start(matrix, first_vector);
-        add(terms.split, terms.end);
-        tile.for_sums([&](Vec sum, int r, int v) { emit(load(output(r, v)) + sum, r, v); });
+    if constexpr (Dot::kRounds) {
+      typename Dot::Segments segments;
+      for (Index k = terms.begin, segment = operands.first_segment; k < terms.end;
+           k += matrix.split, ++segment) {
+        tile.start(x, x_stride, segment);
+        add(k, smaller(k + matrix.split, terms.end));
+        if (R > 1 && matrix.stair_vectors == 0) {
+          tile.for_sums(emit);
+          break;
+        }
+        tile.for_sums([&](Words sum, int r, int v) { segments.sums[r * V + v] = sum; });
+        segments.template add<V>(shared_matrix, operands, first_vector, first_row + i * R, R,
+                                 segment);
+      }
+    } else {
+      tile.start(x, x_stride);
+      if (R == 1 && terms.sum == Sum::continued)
+        tile.for_sums([&](Vec& sum, int r, int v) { sum = load(output(r, v)); });
+      add(terms.begin, terms.split);
+      if (terms.sum == Sum::whole && terms.split == terms.end) {
+        tile.for_sums(emit);
         continue;
       }
+      tile.for_sums([&](Vec sum, int r, int v) { store(output(r, v), sum); });
+      if (terms.sum != Sum::whole) continue;
+      tile.start(x, x_stride);
+      add(terms.split, terms.end);
+      tile.for_sums([&](Vec sum, int r, int v) { emit(load(output(r, v)) + sum, r, v); });
     }
-    tile.for_sums(emit);
   }
 }
 
 template <class Dot>
 using MultiplyTiles = void (*)(const Matrix&, Index, const Operands<Dot>&, Index, Index, Prefetch);
 
-// These two are for a single row.
 constexpr int kWidestTile = 3 * kPanelVectors;
+
+// Only tiles of one or two rows span more than a panel.
 template <class Dot>
-constexpr int widest_tile() {
-  return Dot::kRounds ? 2 * kPanelVectors : kWidestTile;
+constexpr int widest_tile(int rows) {
+  if (rows == 1) return Dot::kRounds ? 2 * kPanelVectors : kWidestTile;
+  return rows == 2 && !Dot::kRounds ? smaller(2 * kPanelVectors, Dot::kSums / 2) : kPanelVectors;
 }
 
 // The tile with R rows and V vectors is entry (R - 1) * kWidestTile + V - 1.
@@ -112,7 +115,7 @@ template <class Dot, int Entry>
 constexpr MultiplyTiles<Dot> tile_entry() {
   constexpr int R = Entry / kWidestTile + 1;
   constexpr int V = Entry % kWidestTile + 1;
-  if constexpr (R == 1 ? V <= widest_tile<Dot>() : V <= kPanelVectors && R <= tile_rows<Dot>(V)) {
+  if constexpr (V <= widest_tile<Dot>(R) && (R == 1 || R <= tile_rows<Dot>(V))) {
     return &multiply_tiles<Dot, R, V>;
   } else {
     return nullptr;
@@ -138,8 +141,9 @@ struct Outputs {
   bool backward;
 };
 
-template <class Dot>
-RECURRA_INLINE void multiply_row(const Matrix& matrix, Outputs outputs,
+// For so few rows that a tile holds them all, and each weight is read once.
+template <class Dot, int R>
+RECURRA_INLINE void multiply_few(const Matrix& matrix, Outputs outputs,
                                  const Operands<Dot>& operands) {
   // One panel at a time streams best from the outer caches, provided that its vectors are whole
   // cache lines. Otherwise, or if a good part is still in L1, two panels fill the pipeline.
@@ -147,16 +151,17 @@ RECURRA_INLINE void multiply_row(const Matrix& matrix, Outputs outputs,
   const Index vectors = outputs.end - outputs.first;
   const bool streams =
       sizeof(Vec) == 64 && (operands.terms.end - operands.terms.begin) * vectors > kInnerCacheLines;
-  const int shift = streams ? 2 : 3;
+  constexpr int kWidest = widest_tile<Dot>(R);
+  const int shift = streams || kWidest < 2 * kPanelVectors ? 2 : 3;
   static_assert(kPanelVectors == 1 << 2);
   Index tiles = (vectors + (1 << shift) - 1) >> shift;
   // A rest too narrow to fill the pipeline tags along.
   const Index rest = vectors - ((tiles - 1) << shift);
-  if (tiles > 1 && rest < 1 << shift && rest + (1 << shift) <= widest_tile<Dot>()) --tiles;
+  if (tiles > 1 && rest < 1 << shift && rest + (1 << shift) <= kWidest) --tiles;
   for (Index i = 0; i < tiles; ++i) {
     const Index tile = outputs.backward ? tiles - 1 - i : i;
     const Index width = tile == tiles - 1 ? vectors - (tile << shift) : 1 << shift;
-    find_tile<Dot>(1, width)(matrix, outputs.first + (tile << shift), operands, 0, 1, {});
+    find_tile<Dot>(R, width)(matrix, outputs.first + (tile << shift), operands, 0, 1, {});
   }
 }
 
@@ -171,7 +176,8 @@ struct RowSplit {
 
 template <class Dot>
 void multiply_rows(const Matrix& matrix, Outputs outputs, const Operands<Dot>& operands, int rows) {
-  if (rows == 1) return multiply_row(matrix, outputs, operands);
+  if (rows == 1) return multiply_few<Dot, 1>(matrix, outputs, operands);
+  if (rows == 2) return multiply_few<Dot, 2>(matrix, outputs, operands);
   const RowSplit whole(rows, tile_rows<Dot>(kPanelVectors));
   // Prefetches take slots from loads. They pay if the matrix is too large to have stayed cached, or
   // if there is enough arithmetic to hide them.
@@ -228,13 +234,14 @@ RECURRA_INLINE void multiply_with(const Matrix& matrix, const Product& product, 
     const ConstRows x = {product.x.data + done * product.x.stride, product.x.stride};
     const Rows y = {product.y.data + done * product.y.stride, product.y.stride};
     Operands<Dot> operands = {nullptr, x.stride, y, {Sum::whole, 0, matrix.split, matrix.words}};
+    if (product.terms != nullptr) operands.terms = *product.terms;
     if constexpr (Dot::kRounds) {
       Dot::round_rows(matrix, x, rows, product.scratch, operands);
     } else {
       operands.x = x.data;
     }
     const Outputs outputs = {product.first_vector, product.end_vector, product.backward};
-    if (!Dot::kRounds && matrix.stair_vectors != 0) {
+    if (matrix.stair_vectors != 0 && product.terms == nullptr) {
       multiply_stairs(matrix, outputs, operands, static_cast<int>(rows));
     } else {
       multiply_rows(matrix, outputs, operands, static_cast<int>(rows));

@@ -22,7 +22,7 @@ struct FloatDot {
 
   static RECURRA_INLINE Words broadcast(Word x) { return splat(x); }
   static RECURRA_INLINE Words weights(const Word* from) { return load(from); }
-  static RECURRA_INLINE Words start(const Matrix&, Index) { return Words{}; }
+  static RECURRA_INLINE Words start(const Word*, Index) { return Words{}; }
   static RECURRA_INLINE Words add(Words sum, Words x, Words w) { return multiply_add(x, w, sum); }
   // The bias comes last: small terms added to it one by one would each lose their low bits.
   static RECURRA_INLINE Vec finish(const Matrix& matrix, Index output, Words sum, const Word*) {
@@ -51,9 +51,8 @@ class Tile {
     }
   }
 
-  RECURRA_INLINE void start(const Matrix& matrix, Index first_vector) {
-    for_sums(
-        [&](Words& sum, int, int v) { sum = Dot::start(matrix, (first_vector + v) * kLanes); });
+  RECURRA_INLINE void start(const Word* x, Index stride, Index segment = 0) {
+    for_sums([&](Words& sum, int r, int) { sum = Dot::start(x + r * stride, segment); });
   }
 
   // Adds word k of each row. The shorter side's operands are the ones held in registers.
@@ -100,12 +99,12 @@ template <class Dot, int V>
 RECURRA_INLINE Tile<Dot, 1, V> sum_row(const Matrix& matrix, Index first_vector,
                                        const typename Dot::Word* x) {
   Tile<Dot, 1, V> tile(matrix, first_vector);
-  tile.start(matrix, first_vector);
+  tile.start(x, 0);
   const Index words = matrix.words;
   if constexpr (V <= kSplitVectors && !Dot::kRounds) {
     if (const Index split = matrix.split; split < words) {
       Tile<Dot, 1, V> rest(matrix, first_vector);
-      rest.start(matrix, first_vector);
+      rest.start(x, 0);
       for (Index k = 0; k < words - split; ++k) {
         tile.add(x, 0, k);
         rest.add(x, 0, split + k);

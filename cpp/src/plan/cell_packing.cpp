@@ -29,18 +29,29 @@ Index gates_per_vector(const Node& node, Index units, Index gates, Index lanes) 
   return terms * (gates - divide_up(gates, sharing)) >= kLeastSaving ? sharing : 1;
 }
 
-// Cuts a recurrent matrix that outgrows the inner cache into stairs, for the lookahead kernel.
+// The units in each stair of a recurrent matrix, for the lookahead kernel; 0 if stairs do not pay.
 // More stairs save more reading, but each one has to wait for its gates.
-void cut_into_stairs(kernels::Matrix& matrix, Index gates, Index lanes) {
+Index stair_units(const kernels::Matrix& matrix, Index gates, Index lanes) {
   const Index bytes = packed_bytes(matrix, lanes);
-  const Index blocks = divide_up(matrix.vectors, gates);
-  const Index grain = gates == kernels::kPanelVectors ? 1 : kernels::kPanelVectors;
   const bool fits_l2 = bytes <= Index{512} << 10;
-  const Index stair_blocks = round_up(divide_up(blocks, fits_l2 ? 4 : 8), grain);
-  const Index stairs = divide_up(blocks, stair_blocks);
-  if (matrix.rounded_bytes != 0 || bytes < Index{96} << 10 || stairs < (fits_l2 ? 3 : 2)) return;
-  matrix.stair_vectors = stair_blocks * gates;
-  matrix.split = stair_blocks * lanes;
+  const Index units = matrix.inputs;
+  // Batches pay for each integer segment, so there are few: the same on every instruction set.
+  if (matrix.rounded_bytes != 0)
+    return fits_l2 ? 0 : round_up(divide_up(units, kernels::kMostSegments), 64);
+  const Index least = divide_up(units, fits_l2 ? 4 : 8);
+  // A stair is whole panels; or half as many blocks, which still divides a thread's share.
+  const Index grain = gates == kernels::kPanelVectors   ? 1
+                      : gates > 1 && least <= 2 * lanes ? 2
+                                                        : kernels::kPanelVectors;
+  const Index stair = round_up(least, grain * lanes);
+  return bytes < Index{96} << 10 || divide_up(units, stair) < (fits_l2 ? 3 : 2) ? 0 : stair;
+}
+
+void cut_into_stairs(kernels::Matrix& matrix, Index element_bytes, Index gates, Index lanes) {
+  const Index units = stair_units(matrix, gates, lanes);
+  if (units == 0) return;
+  matrix.stair_vectors = units / lanes * gates;
+  matrix.split = units * element_bytes / Index{sizeof(float)};
 }
 
 }  // namespace
@@ -60,7 +71,9 @@ kernels::Cell pack_cell(Node& node, PackedWeights& weights) {
     cell.second = halves[1];
   } else {
     kernels::Matrix* recurrent = weights.add_matrix(node, "w_hh", "b_hh", gates, cell.sharing);
-    if (find_weight(node, "w_hr") == nullptr) cut_into_stairs(*recurrent, gates, weights.lanes());
+    const auto element_bytes = static_cast<Index>(node.weights.at("w_hh").element_bytes());
+    if (find_weight(node, "w_hr") == nullptr)
+      cut_into_stairs(*recurrent, element_bytes, gates, weights.lanes());
     cell.recurrent = recurrent;
   }
 

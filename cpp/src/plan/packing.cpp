@@ -48,7 +48,8 @@ std::vector<kernels::Matrix*> PackedWeights::add_matrices(Node& node, const std:
       }
     } else {
       matrix.multiply = element == 1 ? isa_.integers->multiply_int8 : isa_.integers->multiply_int16;
-      matrix.rounded_bytes = round_up(round_up(inputs, lanes) * element, kCacheLine) + kCacheLine;
+      matrix.rounded_bytes =
+          round_up(round_up(inputs, lanes) * element, kCacheLine) + kernels::kRoundedHeader * kWord;
       most_rounded_bytes_ = std::max(most_rounded_bytes_, matrix.rounded_bytes);
     }
     packing.parts.push_back({matrix, first_gate, gates, matrix_bytes_});
@@ -105,10 +106,19 @@ PackedWeights::Slot PackedWeights::slot_of(const Packing& packing, Index row) co
   const Index output = interleaved(unit, gate - part->first_gate, part->gates,
                                    unit / lanes == packing.units / lanes ? packing.sharing : 1);
   const Index panel_outputs = kernels::kPanelVectors * lanes;
-  const Index before = output / panel_outputs * panel_outputs;
-  const Index width = std::min(panel_outputs, part->matrix.vectors * lanes - before);
+  const Index outputs = part->matrix.vectors * lanes;
+  const Index stair =
+      part->matrix.stair_vectors != 0 ? part->matrix.stair_vectors * lanes : outputs;
+  const Index before = output - output % stair % panel_outputs;
+  const Index width = std::min({panel_outputs, stair - before % stair, outputs - before});
   char* panel = panels_.data() + part->offset + before * part->matrix.words * kWord;
   return {part, output, panel + (output - before) * kWord, width * kWord};
+}
+
+void PackedWeights::flip_offset(const Packing& packing, char* weights, Index bytes) const {
+  if (packing.row_bytes != packing.parts[0].matrix.inputs) return;
+  const auto offset = static_cast<char>(isa_.integers->int8_offset);
+  for (Index i = 0; i < bytes; ++i) weights[i] = static_cast<char>(weights[i] ^ offset);
 }
 
 void PackedWeights::fill(Packing& packing) {
@@ -127,13 +137,11 @@ void PackedWeights::fill(Packing& packing) {
   for (Part& part : packing.parts) {
     const bool narrow = part.matrix.rounded_bytes != 0;
     const Index outputs = part.matrix.vectors * isa_.floats->lanes;
-    float* bias = allocate(outputs * (narrow ? 3 : 1));
+    float* bias = allocate(outputs * (narrow ? 2 : 1));
     float* scale = narrow ? bias + outputs : nullptr;
-    auto* sums = narrow ? reinterpret_cast<std::int32_t*>(bias + 2 * outputs) : nullptr;
     part.matrix.panels = panels_.data() + part.offset;
     part.matrix.bias = bias;
     part.matrix.scales = scale;
-    part.matrix.sums = sums;
 
     const Index begin = part.first_gate * packing.units;
     const Index end = begin + part.gates * packing.units;
@@ -141,6 +149,7 @@ void PackedWeights::fill(Packing& packing) {
       const Index buffered = (row - begin) % rows_per_read;
       if (buffered == 0) {
         tensor.read(row * inputs, std::min(rows_per_read, end - row) * inputs, source.data());
+        flip_offset(packing, source.data(), static_cast<Index>(source.size()));
       }
       const char* from = source.data() + buffered * packing.row_bytes;
       const Slot slot = slot_of(packing, row);
@@ -152,10 +161,6 @@ void PackedWeights::fill(Packing& packing) {
       }
       bias[slot.output] = biases[row];
       if (narrow) scale[slot.output] = scales[row];
-      if (narrow && tensor.type() == Tensor::Type::int8) {
-        const auto* bytes = reinterpret_cast<const std::int8_t*>(from);
-        sums[slot.output] = std::accumulate(bytes, bytes + inputs, 0);
-      }
     }
   }
   tensor =
@@ -163,6 +168,7 @@ void PackedWeights::fill(Packing& packing) {
              [self = shared_from_this(), &packing](std::size_t first, std::size_t bytes, void* to) {
                self->unpack(packing, static_cast<Index>(first), static_cast<Index>(bytes),
                             static_cast<char*>(to));
+               self->flip_offset(packing, static_cast<char*>(to), static_cast<Index>(bytes));
              });
   served_.push_back(&tensor);
 }

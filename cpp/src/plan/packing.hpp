@@ -71,6 +71,8 @@ class PackedWeights : public std::enable_shared_from_this<PackedWeights> {
 
   Index interleaved(Index unit, Index gate, Index gates, Index sharing = 1) const;
   Slot slot_of(const Packing& packing, Index row) const;
+  // Adds IntegerKernels::int8_offset to int8 weights, or takes it away again.
+  void flip_offset(const Packing& packing, char* weights, Index bytes) const;
   void fill(Packing& packing);
   void unpack(const Packing& packing, Index first_byte, Index bytes, char* to) const;
   float* allocate(Index floats);

@@ -28,6 +28,10 @@ class StateStream final : public StreamImpl {
     return replays ? tape_->play(block) : plan_and_run(block);
   }
 
+  Status step(Input in, float* out) noexcept override {
+    return tape_ ? tape_->play(in, out) : StreamImpl::step(in, out);
+  }
+
   void reset(Index row) noexcept override {
     std::copy(plan.initial_state.begin(), plan.initial_state.end(), row_state(row));
   }

@@ -55,6 +55,7 @@ Status Stream::process(const Block& block) noexcept {
 }
 
 Status Stream::process(Input in, float* out, std::size_t steps) noexcept {
+  if (steps == 1 && impl_) return impl_->step(in, out);
   return process(Block{&in, 1, &out, 1, steps});
 }
 

@@ -13,6 +13,7 @@ class StreamImpl {
   virtual ~StreamImpl() = default;
 
   virtual Status process(const Block& block) noexcept = 0;
+  virtual Status step(Input in, float* out) noexcept { return process({&in, 1, &out, 1, 1}); }
   virtual void reset(Index row) noexcept = 0;
   virtual void get_state(float* state, Index row) const noexcept = 0;
   virtual bool accepts(const float*) const noexcept { return true; }

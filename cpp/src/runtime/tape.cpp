@@ -22,6 +22,28 @@ Tape::Tape(const Plan& plan, Workspace& work, kernels::Rows state, Index batch)
     run_steps(plan.steps, chunk_);
   }
   chunk_.recording = nullptr;
+  if (plan.inputs.size() != 1 || plan.outputs.size() != 1 || plan.has_ids) return;
+  input_ = chunk_.out(plan.inputs[0].place, 0);
+  output_ = chunk_.in(plan.outputs[0].place, 0);
+  input_size_ = plan.inputs[0].size;
+  output_size_ = plan.outputs[0].size;
+}
+
+inline void Tape::replay() noexcept {
+  const FloatMode mode;
+  bool& backward = chunk_.work->backward;
+  for (const auto& call : calls_[backward ? 1 : 0]) call();
+  backward = !backward;
+}
+
+Status Tape::play(Input in, float* out) noexcept {
+  if (input_.data == nullptr || in.data == nullptr || in.is_ids || out == nullptr)
+    return play(Block{&in, 1, &out, 1, 1});
+  const auto copy = chunk_.plan.kernels.copy;
+  copy({static_cast<const float*>(in.data), input_size_}, input_, chunk_.rows, input_size_);
+  replay();
+  copy(output_, {out, output_size_}, chunk_.rows, output_size_);
+  return Status::ok;
 }
 
 Status Tape::play(const Block& block) noexcept {
@@ -37,12 +59,7 @@ Status Tape::play(const Block& block) noexcept {
     if (!fits(port, *input)) return Status::invalid_argument;
     load_frames(plan, port, *input++, 0, 1, chunk_.rows, chunk_.out(port.place, 0));
   }
-
-  const FloatMode mode;
-  bool& backward = chunk_.work->backward;
-  for (const auto& call : calls_[backward ? 1 : 0]) call();
-  backward = !backward;
-
+  replay();
   float* const* output = block.outputs;
   for (const Port& port : plan.outputs) {
     float* to = *output++;

@@ -16,9 +16,18 @@ class Tape {
 
   // For a block of one step, with no mask or lengths.
   Status play(const Block& block) noexcept;
+  // The same in fewer instructions, which count in a step of tens of nanoseconds.
+  Status play(Input in, float* out) noexcept;
 
  private:
+  void replay() noexcept;
+
   Chunk chunk_;
+  // The buffers of a model with one input, of features, and one output. Otherwise null.
+  kernels::Rows input_ = {};
+  kernels::ConstRows output_ = {};
+  Index input_size_ = 0;
+  Index output_size_ = 0;
   Calls calls_[2];  // By Workspace::backward.
 };
 

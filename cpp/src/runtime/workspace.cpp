@@ -61,7 +61,8 @@ Workspace::Workspace(const Plan& plan, Index batch, Index steps, Use use)
     take(cell_scratch, band * plan.cell_scratch_floats * kFloat);
     take(lookahead, plan.lookahead_floats * kFloat);
     take(masked_state, band * plan.masked_state_floats * kFloat);
-    take(rounded, std::min(kernels::kRoundedRows, capacity * plan.most_rows_per_frame) *
+    // A lookahead rounds two rows.
+    take(rounded, std::clamp<Index>(capacity * plan.most_rows_per_frame, 2, kernels::kRoundedRows) *
                       plan.weights->most_rounded_bytes());
   };
   carve(nullptr);
