@@ -11,6 +11,8 @@
 // same two sums (Matrix::stair_vectors), so the bits agree.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cells.hpp"
 #include "kernels/moves.hpp"
 #include "kernels/product.hpp"
@@ -50,9 +52,38 @@ RECURRA_INLINE bool same_bits(const float* a, const float* b, Index size) {
   return any == 0;
 }
 
+// A part of one stair, for R rows. If it is V vectors wide, its tile is inlined.
+template <int R, int V>
+RECURRA_INLINE void multiply_stair(const Matrix& matrix, Outputs outputs,
+                                   const Operands<FloatDot>& operands, void* scratch) {
+  if (matrix.rounded_bytes != 0) {
+    const Terms terms = operands.terms;
+    return matrix.multiply(matrix, {{operands.x, operands.x_stride},
+                                    operands.y,
+                                    R,
+                                    outputs.first,
+                                    outputs.end,
+                                    false,
+                                    nullptr,
+                                    scratch,
+                                    &terms});
+  }
+  if constexpr (V != 0) {
+    if (outputs.end - outputs.first == V)
+      return multiply_tiles<FloatDot, R, V>(matrix, outputs.first, operands, 0, 1, {});
+  }
+  multiply_few<FloatDot, R>(matrix, outputs, Operands<FloatDot>(operands));
+}
+
 template <class Gates, class Functions>
 void run_lookahead_cell(const Cell& cell, const CellCall& call) {
   constexpr int G = Gates::kGates;
+  // The smallest staircases have stairs of two blocks, and lose a tenth of their time to calls.
+  // With narrower vectors they have more blocks.
+  constexpr int kInlinedVectors =
+      kLanes >= 16 && G > 1 && std::is_same_v<Functions, StandardFunctions> ? 2 * G : 0;
+  constexpr std::integral_constant<int, 1> kOne;
+  constexpr std::integral_constant<int, 2> kTwo;
   const Functions functions{cell};
   const CellPass pass(cell, call);
   const GateLayout layout(cell);
@@ -93,33 +124,21 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
       const Index below = stair * matrix.split;
       const Index above = smaller(below + matrix.split, matrix.words);
       // With two rows, the second is the next step's.
-      const auto multiply = [&](int rows, const float* from, float* to, Sum sum, Index begin,
+      const auto multiply = [&](auto rows, const float* from, float* to, Sum sum, Index begin,
                                 Index stop) __attribute__((always_inline)) {
         if (begin == stop) return;
-        const Terms terms = {sum, begin, stop, stop};
-        const Rows y = {to, memory.ahead(half) - to};
-        if (matrix.rounded_bytes == 0) {
-          const Operands<FloatDot> operands = {from, next - h, y, terms};
-          return rows == 1 ? multiply_few<FloatDot, 1>(matrix, outputs, operands)
-                           : multiply_few<FloatDot, 2>(matrix, outputs, operands);
-        }
-        matrix.multiply(matrix, {{from, next - h},
-                                 y,
-                                 rows,
-                                 outputs.first,
-                                 outputs.end,
-                                 false,
-                                 nullptr,
-                                 call.scratch,
-                                 &terms});
+        const Operands<FloatDot> operands = {
+            from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop}};
+        multiply_stair<decltype(rows)::value, kInlinedVectors>(matrix, outputs, operands,
+                                                               call.scratch);
       };
       const Sum diagonal = stair == 0 ? Sum::partial : Sum::continued;
       if (up) {
-        multiply(2, h, memory.sums, Sum::partial, 0, below);
-        multiply(1, h, memory.sums, diagonal, below, above);
-        if (stale) multiply(1, h, memory.ahead(known), Sum::partial, above, matrix.words);
+        multiply(kTwo, h, memory.sums, Sum::partial, 0, below);
+        multiply(kOne, h, memory.sums, diagonal, below, above);
+        if (stale) multiply(kOne, h, memory.ahead(known), Sum::partial, above, matrix.words);
       } else {
-        multiply(2, h, memory.sums, Sum::partial, above, matrix.words);
+        multiply(kTwo, h, memory.sums, Sum::partial, above, matrix.words);
       }
       const float* lower = up ? memory.sums : memory.ahead(known);
       const float* upper = up ? memory.ahead(known) : memory.sums;
@@ -141,7 +160,7 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
         }
       }
       pass.meet();
-      if (up) multiply(1, next, memory.ahead(half), diagonal, below, above);
+      if (up) multiply(kOne, next, memory.ahead(half), diagonal, below, above);
     }
     known = half;
   }

@@ -40,8 +40,9 @@ constexpr int tile_rows(int vectors) {
 
 // `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone.
 template <class Dot, int R, int V>
-void multiply_tiles(const Matrix& shared_matrix, Index first_vector, const Operands<Dot>& operands,
-                    Index first_row, Index count, Prefetch next) {
+RECURRA_INLINE void multiply_tiles(const Matrix& shared_matrix, Index first_vector,
+                                   const Operands<Dot>& operands, Index first_row, Index count,
+                                   Prefetch next) {
   using Words = typename Dot::Words;
   const Matrix matrix = shared_matrix;  // Stores to y cannot alias a local copy.
   const Terms terms = operands.terms;
@@ -55,7 +56,8 @@ void multiply_tiles(const Matrix& shared_matrix, Index first_vector, const Opera
   };
 
   if constexpr (R == 1) {
-    if (matrix.stair_vectors == 0) return sum_row<Dot, V>(matrix, first_vector, x).for_sums(emit);
+    if (terms.sum == Sum::whole && matrix.stair_vectors == 0)
+      return sum_row<Dot, V>(matrix, first_vector, x).for_sums(emit);
   }
   if constexpr (R == 1 || V > kPanelVectors) count = 1;  // Spares the loop's preparations.
   for (Index i = 0; i < count; ++i, x += R * x_stride, y += R * y_stride) {

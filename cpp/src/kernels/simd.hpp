@@ -43,6 +43,15 @@ RECURRA_INLINE Vec splat(float x) { return ei::pset1<Vec>(x); }
 RECURRA_INLINE Vec load(const float* from) { return ei::ploadu<Vec>(from); }
 RECURRA_INLINE void store(float* to, Vec x) { ei::pstoreu(to, x); }
 
+// Otherwise gcc loads a vector again for each instruction that uses it, if there are only two.
+template <class Vector>
+RECURRA_INLINE Vector in_register(Vector x) {
+#ifdef __SSE2__
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
+
 // a * b + c. The only place where the two may fuse: kernels are built with -ffp-contract=off,
 // so that the bits do not depend on the compiler's mood.
 RECURRA_INLINE Vec multiply_add(Vec a, Vec b, Vec c) { return ei::pmadd(a, b, c); }

@@ -63,7 +63,7 @@ class Tile {
       for (int r = 0; r < R; ++r) held[r] = Dot::broadcast(x[r * stride + k]);
       RECURRA_UNROLL
       for (int v = 0; v < V; ++v) {
-        const Words w = weights(k, v);
+        const Words w = R > 1 ? in_register(weights(k, v)) : weights(k, v);
         RECURRA_UNROLL
         for (int r = 0; r < R; ++r) sums[r][v] = Dot::add(sums[r][v], held[r], w);
       }
