@@ -16,13 +16,12 @@ RECURRA_INLINE Vec scaled_tanh(Vec x) {
   constexpr float s = 1.0F / (N * N);  // A power of two: scaling the coefficients is exact.
   const Vec u = x * x;
   const Vec u2 = u * u;
-  const Vec xu = x * u;
   const auto high_terms = [&](float c2, float c3, float c4) {
     return multiply_add(u2, splat(c4 * s * s), multiply_add(u, splat(c3 * s), splat(c2)));
   };
   const Vec p = multiply_add(
-      xu * u, high_terms(3.49899638e-3F * s * s, 2.06612676e-5F * s * s, 1.34198279e-8F * s * s),
-      multiply_add(xu, splat(1.33839801e-1F * s), x));
+      x * u2, high_terms(3.49899638e-3F * s * s, 2.06612676e-5F * s * s, 1.34198279e-8F * s * s),
+      multiply_add(x * u, splat(1.33839801e-1F * s), x));
   const Vec q =
       multiply_add(u2, high_terms(2.58902069e-2F * s, 3.29103874e-4F * s, 7.80473215e-7F * s),
                    multiply_add(u, splat(4.67173010e-1F), splat(1 / s)));
