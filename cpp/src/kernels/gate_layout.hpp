@@ -7,19 +7,6 @@
 
 namespace recurra::kernels::RECURRA_TARGET {
 
-template <int N>
-struct Vectors {
-  Vec at[N];
-};
-
-template <int N>
-RECURRA_INLINE Vectors<N> load_vectors(const float* from) {
-  Vectors<N> vectors;
-  RECURRA_UNROLL
-  for (int i = 0; i < N; ++i) vectors.at[i] = load(from + i * kLanes);
-  return vectors;
-}
-
 constexpr Index kMostSharing = kLanes / kLeastSharedLanes;
 
 // Compilers make one shuffle of this.

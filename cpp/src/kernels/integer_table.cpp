@@ -1,6 +1,5 @@
 // The int16 and int8 products of one instruction set. Each input row is scaled and rounded as it
 // arrives, so no calibration is needed; results are float32 again.
-#include "kernels/gate_layout.hpp"
 #include "kernels/integer_dot.hpp"
 #include "kernels/product.hpp"
 
@@ -63,49 +62,11 @@ struct IntegerDot {
   static RECURRA_INLINE Words add(Words sum, Words x, Words w) {
     return kBytes ? dot_int8(sum, x, w) : dot_int16(sum, x, w);
   }
-  static RECURRA_INLINE Vec finish(const Matrix& matrix, Index output, Words sum, const Word* x) {
-    return scale_and_add(sum, load(matrix.scales + output), x[-1], load(matrix.bias + output));
-  }
-  static RECURRA_INLINE Vec scale_and_add(Words sum, Vec weight_scale, Word x_scale, Vec addend) {
+  static RECURRA_INLINE Vec scale_and_add(Words sum, Vec weight_scale, const Word* x, Index segment,
+                                          Vec addend) {
     const Vec weighted = bits<Vec>(__builtin_convertvector(sum, Floats)) * weight_scale;
-    return multiply_add(weighted, splat(bits<float>(x_scale)), addend);
+    return multiply_add(weighted, splat(bits<float>(x[-1 - segment])), addend);
   }
-
-  // Adds up the segments of one tile of a staircase, in the order that Terms gives.
-  struct Segments {
-    // Takes `sums`, which are those of a segment. Out of line, since all tiles of a width share it.
-    template <int V>
-    [[gnu::noinline]] void add(const Matrix& matrix, const Operands<IntegerDot>& operands,
-                               Index first_vector, Index first_row, int rows, Index segment) {
-      const Terms terms = operands.terms;
-      const Index k = segment * matrix.split;
-      const bool is_upper = k >= terms.split;
-      const bool starts = k == terms.split || (k == terms.begin && terms.sum != Sum::continued);
-      const bool finishes = terms.sum == Sum::whole && k + matrix.split >= terms.end;
-      const auto scales = load_vectors<V>(matrix.scales + first_vector * kLanes);
-      const float* bias = matrix.bias + first_vector * kLanes;
-      const Word* x = operands.x + first_row * operands.x_stride;
-      const Index x_stride = operands.x_stride;
-      const Index y_stride = operands.y.stride;
-      float* y = operands.y.data + first_row * y_stride + first_vector * kLanes;
-      for (int r = 0; r < rows; ++r, x += x_stride, y += y_stride) {
-        float* half = is_upper ? upper + r * V * kLanes : y;
-        const Word x_scale = x[-1 - segment];
-        RECURRA_UNROLL
-        for (int v = 0; v < V; ++v) {
-          const Vec before = starts ? Vec{} : load(half + v * kLanes);
-          store(half + v * kLanes, scale_and_add(sums[r * V + v], scales.at[v], x_scale, before));
-        }
-        for (Index i = 0; finishes && i < V * kLanes; i += kLanes) {
-          const Vec sum = is_upper ? load(y + i) + load(half + i) : load(y + i);
-          store(y + i, sum + load(bias + i));
-        }
-      }
-    }
-
-    Words sums[kSums];
-    alignas(Vec) float upper[kSums * kLanes];
-  };
 
   // Rounds the segments that operands.terms names.
   static void round_rows(const Matrix& matrix, ConstRows x, Index rows, void* scratch,
@@ -118,7 +79,7 @@ struct IntegerDot {
     const auto n = static_cast<float>(matrix.inputs);
     const float norm_limit = (46340.0F - __builtin_sqrtf(n) / 2) * (0.999F - n * 1e-8F);
     const Terms terms = operands.terms;
-    Index segment = operands.first_segment = terms.begin == 0 ? 0 : terms.begin / matrix.split;
+    Index segment = operands.segment = terms.begin == 0 ? 0 : terms.begin / matrix.split;
     for (Index k = terms.begin; k < terms.end; k += matrix.split, ++segment) {
       const Index size = smaller(matrix.split * kPerWord, matrix.inputs - k * kPerWord);
       for (Index row = 0; row < rows; ++row) {

@@ -94,7 +94,7 @@ struct Matrix;
 enum class Sum {
   whole,      // From zero, and finished with the bias.
   partial,    // From zero.
-  continued,  // From y. For one row only.
+  continued,  // From y. In float32, for one row only.
 };
 
 // y = words [begin, split) in order, plus words [split, end) in order.

@@ -52,27 +52,14 @@ RECURRA_INLINE bool same_bits(const float* a, const float* b, Index size) {
   return any == 0;
 }
 
-// A part of one stair, for R rows. If it is V vectors wide, its tile is inlined.
-template <int R, int V>
-RECURRA_INLINE void multiply_stair(const Matrix& matrix, Outputs outputs,
-                                   const Operands<FloatDot>& operands, void* scratch) {
-  if (matrix.rounded_bytes != 0) {
-    const Terms terms = operands.terms;
-    return matrix.multiply(matrix, {{operands.x, operands.x_stride},
-                                    operands.y,
-                                    R,
-                                    outputs.first,
-                                    outputs.end,
-                                    false,
-                                    nullptr,
-                                    scratch,
-                                    &terms});
-  }
-  if constexpr (V != 0) {
-    if (outputs.end - outputs.first == V)
-      return multiply_tiles<FloatDot, R, V>(matrix, outputs.first, operands, 0, 1, {});
-  }
-  multiply_few<FloatDot, R>(matrix, outputs, Operands<FloatDot>(operands));
+// Some terms of one stair, for R rows, in any precision.
+template <int R>
+[[gnu::noinline]] void multiply_stair(const Matrix& matrix, Index first, Index end,
+                                      const Operands<FloatDot>& operands, void* scratch) {
+  if (matrix.rounded_bytes == 0)
+    return multiply_few<FloatDot, R>(matrix, {first, end, false}, operands);
+  const ConstRows x = {operands.x, operands.x_stride};
+  matrix.multiply(matrix, {x, operands.y, R, first, end, false, nullptr, scratch, &operands.terms});
 }
 
 template <class Gates, class Functions>
@@ -119,18 +106,24 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
       const Index stair = up ? i : stairs - 1 - i;
       const Index first = smaller(stair * stair_blocks + own_first, cell.blocks);
       const Index end = smaller(stair * stair_blocks + own_end, cell.blocks);
-      const Outputs outputs = {smaller(first * G, matrix.vectors), smaller(end * G, matrix.vectors),
-                               false};
+      const Index first_vector = smaller(first * G, matrix.vectors);
+      const Index end_vector = smaller(end * G, matrix.vectors);
       const Index below = stair * matrix.split;
       const Index above = smaller(below + matrix.split, matrix.words);
       // With two rows, the second is the next step's.
       const auto multiply = [&](auto rows, const float* from, float* to, Sum sum, Index begin,
                                 Index stop) __attribute__((always_inline)) {
         if (begin == stop) return;
-        const Operands<FloatDot> operands = {
-            from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop}};
-        multiply_stair<decltype(rows)::value, kInlinedVectors>(matrix, outputs, operands,
-                                                               call.scratch);
+        constexpr int R = decltype(rows)::value;
+        const auto operands = [&]() -> Operands<FloatDot> {
+          return {from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop}};
+        };
+        if constexpr (kInlinedVectors != 0) {
+          if (end_vector - first_vector == kInlinedVectors && matrix.rounded_bytes == 0)
+            return multiply_tiles<FloatDot, R, kInlinedVectors>(matrix, first_vector, operands(), 0,
+                                                                1, {});
+        }
+        multiply_stair<R>(matrix, first_vector, end_vector, operands(), call.scratch);
       };
       const Sum diagonal = stair == 0 ? Sum::partial : Sum::continued;
       if (up) {
@@ -147,7 +140,7 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
         const Vectors<G> u = layout.gates<G>(block, [&](Index v) __attribute__((always_inline)) {
           Vec sum = load(lower + v * kLanes);
           if (above < matrix.words) sum += load(upper + v * kLanes);
-          return FloatDot::finish(matrix, v * kLanes, sum, nullptr);
+          return FloatDot::finish(sum, matrix.bias + v * kLanes);
         });
         Vec c = Gates::kHasCellState ? load(call.c.data + unit) : Vec{};
         const Vec value = Gates::step(functions, block, layout.load_gates<G>(x, block).at, u.at,

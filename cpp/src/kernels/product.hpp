@@ -14,7 +14,7 @@ struct Operands {
   Index x_stride;
   Rows y;
   Terms terms;
-  Index first_segment = 0;  // Integer only: the one that holds terms.begin.
+  Index segment = 0;  // Integer only: the one that holds terms.begin.
 };
 
 // The tiles of one panel fetch the next between them, `step` bytes for each word that they add.
@@ -38,27 +38,21 @@ constexpr int tile_rows(int vectors) {
   return smaller(8, Dot::kSums / vectors);  // More rows would run out of address registers.
 }
 
-// `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone.
+// `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone. The
+// terms of an integer tile are one segment.
 template <class Dot, int R, int V>
 RECURRA_INLINE void multiply_tiles(const Matrix& shared_matrix, Index first_vector,
                                    const Operands<Dot>& operands, Index first_row, Index count,
                                    Prefetch next) {
-  using Words = typename Dot::Words;
   const Matrix matrix = shared_matrix;  // Stores to y cannot alias a local copy.
   const Terms terms = operands.terms;
   const Index x_stride = operands.x_stride;
   const Index y_stride = operands.y.stride;
   const typename Dot::Word* x = operands.x + first_row * x_stride;
   float* y = operands.y.data + first_row * y_stride + first_vector * kLanes;
+  const float* bias = matrix.bias + first_vector * kLanes;
   const auto output = [&](int r, int v) { return y + r * y_stride + v * kLanes; };
-  const auto emit = [&](Words sum, int r, int v) {
-    store(output(r, v), Dot::finish(matrix, (first_vector + v) * kLanes, sum, x + r * x_stride));
-  };
 
-  if constexpr (R == 1) {
-    if (terms.sum == Sum::whole && matrix.stair_vectors == 0)
-      return sum_row<Dot, V>(matrix, first_vector, x).for_sums(emit);
-  }
   if constexpr (R == 1 || V > kPanelVectors) count = 1;  // Spares the loop's preparations.
   for (Index i = 0; i < count; ++i, x += R * x_stride, y += R * y_stride) {
     Tile<Dot, R, V> tile(matrix, first_vector);
@@ -69,20 +63,26 @@ RECURRA_INLINE void multiply_tiles(const Matrix& shared_matrix, Index first_vect
       }
     };
     if constexpr (Dot::kRounds) {
-      typename Dot::Segments segments;
-      for (Index k = terms.begin, segment = operands.first_segment; k < terms.end;
-           k += matrix.split, ++segment) {
-        tile.start(x, x_stride, segment);
-        add(k, smaller(k + matrix.split, terms.end));
-        if (R > 1 && matrix.stair_vectors == 0) {
-          tile.for_sums(emit);
-          break;
-        }
-        tile.for_sums([&](Words sum, int r, int v) { segments.sums[r * V + v] = sum; });
-        segments.template add<V>(shared_matrix, operands, first_vector, first_row + i * R, R,
-                                 segment);
-      }
+      const Index segment = operands.segment;
+      tile.start(x, x_stride, segment);
+      add(terms.begin, terms.end);
+      alignas(Vec) static constexpr float kZeros[V * kLanes] = {};
+      const ConstRows addend = terms.sum == Sum::continued
+                                   ? ConstRows{y, y_stride}
+                                   : ConstRows{terms.sum == Sum::whole ? bias : kZeros, 0};
+      const auto scales = load_vectors<V>(matrix.scales + first_vector * kLanes);
+      tile.for_sums([&](typename Dot::Words sum, int r, int v) {
+        store(output(r, v), Dot::scale_and_add(sum, scales.at[v], x + r * x_stride, segment,
+                                               load(addend.data + r * addend.stride + v * kLanes)));
+      });
     } else {
+      const auto emit = [&](Vec sum, int r, int v) {
+        store(output(r, v), Dot::finish(sum, bias + v * kLanes));
+      };
+      if constexpr (R == 1) {
+        if (terms.sum == Sum::whole && matrix.stair_vectors == 0)
+          return sum_row<V>(matrix, first_vector, x).for_sums(emit);
+      }
       tile.start(x, x_stride);
       if (R == 1 && terms.sum == Sum::continued)
         tile.for_sums([&](Vec& sum, int r, int v) { sum = load(output(r, v)); });
@@ -137,6 +137,53 @@ RECURRA_INLINE MultiplyTiles<Dot> find_tile(Index rows, Index vectors) {
                         std::make_integer_sequence<int, tile_rows<Dot>(1) * kWidestTile>{});
 }
 
+// Tiles of an integer staircase, which go segment by segment.
+template <class Dot>
+[[gnu::noinline]] void multiply_segments(int rows, int vectors, const Matrix& matrix,
+                                         Index first_vector, const Operands<Dot>& operands,
+                                         Index first_row, Index count, Prefetch next) {
+  const MultiplyTiles<Dot> tile = find_tile<Dot>(rows, vectors);
+  const Terms terms = operands.terms;
+  const Rows y = operands.y;
+  Operands<Dot> part = operands;
+  for (Index row = first_row; row < first_row + count * rows; row += rows) {
+    Vec lower[Dot::kSums];
+    const auto for_outputs = [&](auto visit) {
+      Vec* held = lower;
+      for (Index r = row; r < row + rows; ++r) {
+        for (Index v = first_vector; v < first_vector + vectors; ++v)
+          visit(y.data + r * y.stride + v * kLanes, *held++, v);
+      }
+    };
+    part.segment = operands.segment;
+    for (Index k = terms.begin; k < terms.end; k += matrix.split, ++part.segment) {
+      if (k == terms.split) for_outputs([](float* at, Vec& held, Index) { held = load(at); });
+      const bool starts = k == terms.split || (k == terms.begin && terms.sum != Sum::continued);
+      const Index end = smaller(k + matrix.split, terms.end);
+      part.terms = {starts ? Sum::partial : Sum::continued, k, end, end};
+      tile(matrix, first_vector, part, row, 1, next);
+      next.address += (end - k) * next.step;
+    }
+    if (terms.sum != Sum::whole) continue;
+    for_outputs([&, bias = matrix.bias](float* at, Vec& held, Index v) {
+      store(at, FloatDot::finish(terms.split < terms.end ? held + load(at) : load(at),
+                                 bias + v * kLanes));
+    });
+  }
+}
+
+template <class Dot>
+RECURRA_INLINE void run_tiles(int rows, int vectors, const Matrix& matrix, Index first_vector,
+                              const Operands<Dot>& operands, Index first_row, Index count,
+                              Prefetch next) {
+  if constexpr (Dot::kRounds) {
+    if (matrix.stair_vectors != 0)
+      return multiply_segments(rows, vectors, matrix, first_vector, operands, first_row, count,
+                               next);
+  }
+  find_tile<Dot>(rows, vectors)(matrix, first_vector, operands, first_row, count, next);
+}
+
 // Output vectors [first, end), read last to first if `backward`.
 struct Outputs {
   Index first, end;
@@ -163,7 +210,8 @@ RECURRA_INLINE void multiply_few(const Matrix& matrix, Outputs outputs,
   for (Index i = 0; i < tiles; ++i) {
     const Index tile = outputs.backward ? tiles - 1 - i : i;
     const Index width = tile == tiles - 1 ? vectors - (tile << shift) : 1 << shift;
-    find_tile<Dot>(R, width)(matrix, outputs.first + (tile << shift), operands, 0, 1, {});
+    run_tiles(R, static_cast<int>(width), matrix, outputs.first + (tile << shift), operands, 0, 1,
+              {});
   }
 }
 
@@ -197,12 +245,11 @@ void multiply_rows(const Matrix& matrix, Outputs outputs, const Operands<Dot>& o
               Prefetch::kWordBytes / split.tiles};
     }
     if (split.taller > 0) {
-      find_tile<Dot>(split.height + 1, width)(matrix, first, operands, 0, split.taller, next);
+      run_tiles(split.height + 1, width, matrix, first, operands, 0, split.taller, next);
       next.address += split.taller * matrix.words * next.step;
     }
-    find_tile<Dot>(split.height, width)(matrix, first, operands,
-                                        Index{split.taller} * (split.height + 1),
-                                        split.tiles - split.taller, next);
+    run_tiles(split.height, width, matrix, first, operands,
+              Index{split.taller} * (split.height + 1), split.tiles - split.taller, next);
   }
 }
 

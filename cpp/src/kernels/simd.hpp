@@ -43,6 +43,19 @@ RECURRA_INLINE Vec splat(float x) { return ei::pset1<Vec>(x); }
 RECURRA_INLINE Vec load(const float* from) { return ei::ploadu<Vec>(from); }
 RECURRA_INLINE void store(float* to, Vec x) { ei::pstoreu(to, x); }
 
+template <int N>
+struct Vectors {
+  Vec at[N];
+};
+
+template <int N>
+RECURRA_INLINE Vectors<N> load_vectors(const float* from) {
+  Vectors<N> vectors;
+  RECURRA_UNROLL
+  for (int i = 0; i < N; ++i) vectors.at[i] = load(from + i * kLanes);
+  return vectors;
+}
+
 // Otherwise gcc loads a vector again for each instruction that uses it, if there are only two.
 template <class Vector>
 RECURRA_INLINE Vector in_register(Vector x) {

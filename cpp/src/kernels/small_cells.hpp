@@ -15,8 +15,8 @@ struct SmallProduct {
 
   static RECURRA_INLINE Vectors<kVectors> of(const Matrix& matrix, const float* x) {
     Vectors<kVectors> y;
-    sum_row<FloatDot, kVectors>(matrix, 0, x).for_sums([&](Vec sum, int, int v) {
-      y.at[v] = FloatDot::finish(matrix, v * kLanes, sum, x);
+    sum_row<kVectors>(matrix, 0, x).for_sums([&](Vec sum, int, int v) {
+      y.at[v] = FloatDot::finish(sum, matrix.bias + v * kLanes);
     });
     return y;
   }

@@ -25,9 +25,7 @@ struct FloatDot {
   static RECURRA_INLINE Words start(const Word*, Index) { return Words{}; }
   static RECURRA_INLINE Words add(Words sum, Words x, Words w) { return multiply_add(x, w, sum); }
   // The bias comes last: small terms added to it one by one would each lose their low bits.
-  static RECURRA_INLINE Vec finish(const Matrix& matrix, Index output, Words sum, const Word*) {
-    return sum + load(matrix.bias + output);
-  }
+  static RECURRA_INLINE Vec finish(Vec sum, const float* bias) { return sum + load(bias); }
 };
 
 template <class Dot, int R, int V>
@@ -95,26 +93,21 @@ class Tile {
 
 // The unfinished sums of one row of a matrix that is no staircase. Split halves advance side by
 // side.
-template <class Dot, int V>
-RECURRA_INLINE Tile<Dot, 1, V> sum_row(const Matrix& matrix, Index first_vector,
-                                       const typename Dot::Word* x) {
-  Tile<Dot, 1, V> tile(matrix, first_vector);
+template <int V>
+RECURRA_INLINE Tile<FloatDot, 1, V> sum_row(const Matrix& matrix, Index first_vector,
+                                            const float* x) {
+  Tile<FloatDot, 1, V> tile(matrix, first_vector);
   tile.start(x, 0);
-  const Index words = matrix.words;
-  if constexpr (V <= kSplitVectors && !Dot::kRounds) {
-    if (const Index split = matrix.split; split < words) {
-      Tile<Dot, 1, V> rest(matrix, first_vector);
-      rest.start(x, 0);
-      for (Index k = 0; k < words - split; ++k) {
-        tile.add(x, 0, k);
-        rest.add(x, 0, split + k);
-      }
-      if (words % 2 != 0) tile.add(x, 0, split - 1);
-      tile.for_sums([&](Vec& sum, int, int v) { sum += rest.sums[0][v]; });
-      return tile;
-    }
+  Tile<FloatDot, 1, V> rest = tile;
+  const Index split = matrix.split;
+  const Index pairs = V <= kSplitVectors ? matrix.words - split : 0;
+  Index k = 0;
+  for (; k < pairs; ++k) {
+    tile.add(x, 0, k);
+    rest.add(x, 0, split + k);
   }
-  for (Index k = 0; k < words; ++k) tile.add(x, 0, k);
+  for (; k < split; ++k) tile.add(x, 0, k);
+  if (pairs != 0) tile.for_sums([&](Vec& sum, int, int v) { sum += rest.sums[0][v]; });
   return tile;
 }
 
