@@ -126,6 +126,8 @@ LONG_RUNS = {
     "masked": "rc.sequential(wide, narrow), (2, 1_000_000, 1), {'lengths': [1_000_000, 5]}",
     "threads on units": "rc.sequential(wide, narrow), (2_000_000, 1), {'threads': 2}",
     "threads on rows": "rc.sequential(wide, narrow), (200, 30_000, 1), {'threads': 2}",
+    "threads on steps": "rc.sequential(dense(rng, 1, 768), dense(rng, 768, 768), narrow),"
+    " (4_000_000, 1), {'threads': 2}",
     "reverse": "rc.sequential(both_ways(rng, 'lstm', 1, 1536), rc.Last()), (30_000, 1), {}",
 }
 

@@ -79,10 +79,42 @@ def test_units_are_shared_out(rng, precision, kind):
     hidden = 403 if "lstm" in kind else 701 if kind == "rnn" else 499
     model = rc.sequential(cell(rng, kind, 33, hidden, h0=True)).with_precision(precision)
     x, lengths = noise(rng, 3, 7, 33), [4, 7, 2]
-    y, _ = assert_threads_change_nothing(model, x[1])
+    y, _ = assert_threads_change_nothing(model, x, lengths=lengths)
     stream = model.stream(threads=2)
-    assert_identical(np.vstack([stream.step(x[1, 0]), stream.process(x[1, 1:])]), y)
-    assert_identical(model.run(x, lengths=lengths, threads=2), model.run(x, lengths=lengths))
+    assert_identical(np.vstack([stream.step(x[1, 0]), stream.process(x[1, 1:])]), y[1])
+
+
+@needs_linux
+@every_precision
+@pytest.mark.parametrize(("kind", "hidden"), [("lstm", 771), ("gru", 901), ("rnn", 1539)])
+def test_one_row_of_a_cell_that_outgrows_the_caches_is_shared_out(rng, precision, kind, hidden):
+    model = rc.sequential(cell(rng, kind, 3, hidden, h0=True)).with_precision(precision)
+    assert_threads_change_nothing(model, noise(rng, 5, 3))
+
+
+@needs_linux
+@every_precision
+@pytest.mark.parametrize("rows", [1, 3])
+def test_chunks_of_a_sequence_are_relayed(rng, precision, rows):
+    """With every kind of step that carries state from one chunk to the next."""
+    x = rc.input(5)
+    h = cell(rng, "lstm", 5, 70, h0=True)(x)
+    before = rc.delay(70)
+    before.feed(h)
+    h = cell(rng, "gru", 70, 70)(dense(rng, 70, 70, "tanh")(h + before))
+    looped = rc.delay(70)
+    looped.feed(y := dense(rng, 70, 70, "tanh")(h + looped))
+    # The wide layer makes the weights too large to share out so few rows.
+    y = dense(rng, 2000, 4)(dense(rng, 70, 2000, "relu")(dense(rng, 70, 70)(y)))
+    model = rc.Model(x, [y, rc.Last()(h), rc.First()(h)]).with_precision(precision)
+    frames = noise(rng, rows, 1001, 5)
+    _, state = assert_threads_change_nothing(model, frames)
+    assert_threads_change_nothing(model, frames, state=state)
+
+    model = rc.Model(x, y).with_precision(precision)
+    stream = model.stream(rows, threads=2)
+    blocks = [stream.process(block) for block in np.split(frames, [300, 301], axis=1)]
+    assert_identical((np.hstack(blocks), stream.state), model.run(frames))
 
 
 @needs_linux

@@ -127,11 +127,13 @@ TEST(time_major_and_in_place_buffers_give_the_same) {
 }
 
 TEST(threads_give_what_one_thread_gives) {
-  // In turn these split a layer's units, the batch's rows and the two directions.
-  const std::tuple<const char*, size_t, size_t, size_t, bool> cases[] = {{"lstm", 370, 1, 5, false},
-                                                                         {"mgu", 450, 2, 3, false},
-                                                                         {"gru", 97, 9, 6, false},
-                                                                         {"gru", 97, 1, 50, true}};
+  // In turn these split a layer's units, the batch's rows, the two directions and the steps.
+  const std::tuple<const char*, size_t, size_t, size_t, bool> cases[] = {
+      {"lstm", 370, 1, 5, false},
+      {"mgu", 450, 2, 3, false},
+      {"gru", 97, 9, 6, false},
+      {"gru", 97, 1, 50, true},
+      {"gru", 40, 1, 400, false}};
   for (const auto& [op, hidden, batch, steps, bidirectional] : cases) {
     const Model source = random_cell(op, 90, hidden, bidirectional);
     for (const Precision precision : kPrecisions) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/job.hpp"
+#include "runtime/relay.hpp"
 
 namespace recurra::detail {
 namespace {
@@ -35,22 +36,11 @@ class BandRunner {
     chunk_.offsets = nullptr;
     if (!in_place) load_state(first, 0, rows);
     const Index most = rows * steps <= work_.capacity ? steps : work_.capacity / rows;
-    for (Index t = 0; t < steps; t += most) {
-      if (chunk_.should_stop()) return;
-      chunk_.steps = std::min(most, steps - t);
-      const auto for_stretches = [&](auto transfer) {
-        if (chunk_.steps >= rows) {
-          for (Index r = 0; r < rows; ++r)
-            transfer(Stretch{first + r, t, chunk_.steps, false, r, rows});
-        } else {
-          for (Index s = 0; s < chunk_.steps; ++s)
-            transfer(Stretch{first, t + s, rows, true, s * rows, 1});
-        }
-      };
-      for_stretches([&](const Stretch& stretch) { load(stretch); });
-      run_steps(plan_.steps, chunk_);
-      for_stretches([&](const Stretch& stretch) { store(stretch); });
+    if (chunk_.threads == 1 || !run_relay(first, steps, most)) {
+      for (Index t = 0; t < steps && !chunk_.should_stop(); t += most)
+        run_chunk(first, t, std::min(most, steps - t), [&] { run_steps(plan_.steps, chunk_); });
     }
+    if (chunk_.was_stopped()) return;
     if (!in_place) store_state(first, 0, rows);
     summarise(rows, [&](Index r) { return first + r; });
   }
@@ -78,6 +68,40 @@ class BandRunner {
   }
 
  private:
+  // Steps [t, t + steps) of the dense rows from `first`.
+  template <class Run>
+  void run_chunk(Index first, Index t, Index steps, Run run) {
+    const Index rows = chunk_.rows;
+    chunk_.steps = steps;
+    const auto for_stretches = [&](auto transfer) {
+      if (steps >= rows) {
+        for (Index r = 0; r < rows; ++r) transfer(Stretch{first + r, t, steps, false, r, rows});
+      } else {
+        for (Index s = 0; s < steps; ++s) transfer(Stretch{first, t + s, rows, true, s * rows, 1});
+      }
+    };
+    for_stretches([&](const Stretch& stretch) { load(stretch); });
+    run();
+    for_stretches([&](const Stretch& stretch) { store(stretch); });
+  }
+
+  bool run_relay(Index first, Index steps, Index most) const {
+    Relay relay(chunk_, steps, most);
+    if (relay.threads() == 1) return false;
+    const Index length = relay.chunk_steps();
+    in_team(relay.threads(), [&](const kernels::Team& team) {
+      Chunk own = chunk_.alone(team);
+      own.work += team.index;
+      BandRunner runner(job_, own);
+      for (Index index = team.index; index * length < steps; index += team.size) {
+        if (own.should_stop()) return relay.leave(index, team);
+        runner.run_chunk(first, index * length, std::min(length, steps - index * length),
+                         [&] { relay.run(own, index, team); });
+      }
+    });
+    return true;
+  }
+
   // Fills the band, longest row first, and clears the outputs of the frames that it leaves out.
   Index recruit(Index& next, Index end) {
     const bool idle_rows_matter = job_.resident_state == nullptr && !job_.skips_idle_rows;

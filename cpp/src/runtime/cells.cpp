@@ -39,6 +39,8 @@ class SpanRunner {
                                    nullptr, rounded()});
     }
 
+    chunk_.turn.wait();
+
     // The kernel takes stretches of steps that have the same rows and, with a mask, skip none.
     const Index direction = step_.reverse ? -1 : 1;
     const Index stop = step_.reverse ? begin - 1 : end;
@@ -100,7 +102,7 @@ class SpanRunner {
     if (rows > 1) return step_.run;
     if (step_.run_lookahead == nullptr || (steps == 1 && !work_.follows_one_row)) return step_.run;
     // Meeting at every stair costs more than it saves once each member's weights fit its L2.
-    if (team_.size > 1 && recurrent_bytes() / team_.size <= 512 << 10) return step_.run;
+    if (team_.size > 1 && !outgrows_caches(chunk_.plan, step_, team_.size)) return step_.run;
     // A team shares each stair, in whole blocks and panels.
     const kernels::Matrix& recurrent = *step_.cell.recurrent;
     const Index gates = step_.cell.gates;
@@ -167,13 +169,15 @@ int threads_for_units(const CellStep& step, const Chunk& chunk, Index frames) {
   // The team meets at every step, so each step must be worth that too.
   constexpr Index kLeastStepCostPerThread = 150'000;
   const kernels::Cell& cell = step.cell;
-  Index step_cost = product_cost(chunk.plan, *cell.recurrent, chunk.rows);
-  if (cell.second != nullptr) step_cost += product_cost(chunk.plan, *cell.second, chunk.rows);
+  const Index step_cost = recurrence_cost(chunk.plan, step, chunk.rows);
   const Index cost =
       product_cost(chunk.plan, *cell.input, frames) + step_cost * divide_up(frames, chunk.rows);
   const Index paying = std::min({step_cost / kLeastStepCostPerThread, cost / kLeastCostPerThread,
                                  cell.blocks / kernels::kPanelVectors});
-  return static_cast<int>(std::clamp<Index>(paying, 1, chunk.threads));
+  const auto threads = static_cast<int>(std::clamp<Index>(paying, 1, chunk.threads));
+  // From its own cache, one thread with a lookahead reads no more than each of two would.
+  const bool looks_ahead = step.run_lookahead != nullptr && chunk.rows == 1 && frames > 1;
+  return threads == 2 && looks_ahead && !outgrows_caches(chunk.plan, step, 1) ? 1 : threads;
 }
 
 void run_cell(const CellStep& step, const Chunk& chunk, Workspace& work, Index begin, Index end) {

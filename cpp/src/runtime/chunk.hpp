@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/float_mode.hpp"
+#include "runtime/threads.hpp"
 #include "runtime/workspace.hpp"
 
 namespace recurra::detail {
@@ -30,6 +31,16 @@ struct Interrupt {
   }
 };
 
+// In a relay, what must happen before a chunk touches a stage's state.
+struct Turn {
+  const Progress* previous = nullptr;
+  Index count = 0;
+
+  void wait() const {
+    if (previous != nullptr) previous->wait_for(count);
+  }
+};
+
 using Calls = std::vector<std::function<void()>>;
 
 struct Chunk {
@@ -44,6 +55,7 @@ struct Chunk {
   // Row r of step t is frame offsets[t] + r. Null if every row has every step.
   const Index* offsets = nullptr;
   Calls* recording = nullptr;  // See tape.hpp.
+  Turn turn = {};
 
   // Whatever touches the values in the buffers goes through here, holding no reference to a local.
   template <class Call>
@@ -81,12 +93,23 @@ struct Chunk {
   }
 
   bool should_stop() const { return interrupt != nullptr && interrupt->poll(on_calling_thread); }
+  bool was_stopped() const { return interrupt != nullptr && interrupt->stopped; }
+
+  // For a member of a team that works on its own.
+  Chunk alone(const kernels::Team& team) const {
+    Chunk own = *this;
+    own.threads = 1;
+    own.on_calling_thread = team.index == 0;
+    return own;
+  }
 };
 
 inline kernels::ConstRows as_input(kernels::Rows rows) { return {rows.data, rows.stride}; }
 
 // Runs a plan's steps on the whole chunk.
 void run_steps(const std::vector<Step>& steps, const Chunk& chunk);
+// The same for some of them. Workspace::backward is left for the caller to flip.
+void run_stage(const Step* first, const Step* last, const Chunk& chunk);
 
 // Runs steps [begin, end) of a cell, with the cell scratch of `work`.
 void run_cell(const CellStep& step, const Chunk& chunk, Workspace& work, Index begin, Index end);
@@ -106,6 +129,21 @@ inline Index share_edge(Index count, int member, int members) {
 inline Index product_cost(const Plan& plan, const kernels::Matrix& matrix, Index rows) {
   return matrix.words * matrix.vectors * plan.kernels.lanes * (rows < 3 ? 3 : rows);
 }
+
+// The same for the products of one time step of a cell that depend on its state.
+inline Index recurrence_cost(const Plan& plan, const CellStep& step, Index rows) {
+  const kernels::Cell& cell = step.cell;
+  return product_cost(plan, *cell.recurrent, rows) +
+         (cell.second != nullptr ? product_cost(plan, *cell.second, rows) : 0);
+}
+
+// Whether a thread's share of a cell's recurrent weights may be too large for its L2 cache.
+inline bool outgrows_caches(const Plan& plan, const CellStep& step, int threads) {
+  return packed_bytes(*step.cell.recurrent, plan.kernels.lanes) / threads > own_cache_bytes() / 2;
+}
+
+// What a time step takes however small its products are.
+constexpr Index kStepLatency = 4000;
 
 // Starting and joining a team takes about as long as a fifth of this.
 constexpr Index kLeastCostPerThread = 600'000;

@@ -156,16 +156,12 @@ class StepRunner {
   bool run_together(const CellStep& first, const CellStep& second) const {
     if (chunk_.threads == 1 || threads_for_units(first, chunk_, frames_) > 2) return false;
     const auto cost = [&](const CellStep& step) {
-      constexpr Index kStepLatency = 4000;
       return product_cost(chunk_.plan, *step.cell.input, frames_) +
-             (product_cost(chunk_.plan, *step.cell.recurrent, chunk_.rows) + kStepLatency) *
-                 (end_ - begin_);
+             (recurrence_cost(chunk_.plan, step, chunk_.rows) + kStepLatency) * (end_ - begin_);
     };
     if (std::min(cost(first), cost(second)) < kLeastCostPerThread) return false;
     in_team(2, [&](const kernels::Team& team) {
-      Chunk own = chunk_;
-      own.threads = 1;
-      own.on_calling_thread = team.index == 0;
+      const Chunk own = chunk_.alone(team);
       for (int which = team.index; which < 2; which += team.size) {
         run_cell(which == 0 ? first : second, own, chunk_.work[team.index], begin_, end_);
       }
@@ -181,8 +177,12 @@ class StepRunner {
 
 }  // namespace
 
+void run_stage(const Step* first, const Step* last, const Chunk& chunk) {
+  StepRunner(chunk, 0, chunk.steps).run(first, last);
+}
+
 void run_steps(const std::vector<Step>& steps, const Chunk& chunk) {
-  StepRunner(chunk, 0, chunk.steps).run(steps.data(), steps.data() + steps.size());
+  run_stage(steps.data(), steps.data() + steps.size(), chunk);
   chunk.work->backward = !chunk.work->backward;
 }
 

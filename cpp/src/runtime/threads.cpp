@@ -1,13 +1,41 @@
 #include "runtime/threads.hpp"
 
+#include <unistd.h>
+
+#include <thread>
+
+namespace recurra::detail {
+
+kernels::Index own_cache_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (reported > 0) return reported;
+#endif
+  return 1 << 20;
+}
+
+void Progress::wait_for(kernels::Index count) const {
+  constexpr int kSpins = 2000;  // After these, the other thread may have lost its core.
+  for (int spins = 0; count_.load(std::memory_order_acquire) < count;) {
+    if (spins < kSpins) {
+      ++spins;
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    } else {
+      std::this_thread::yield();
+    }
+  }
+}
+
+}  // namespace recurra::detail
+
 #ifdef _OPENMP
 
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <atomic>
 
 #include "runtime/float_mode.hpp"
 
@@ -15,28 +43,17 @@ namespace recurra::detail {
 namespace {
 
 // OpenMP's own barrier makes a system call, which is too slow for once per time step.
-struct alignas(64) Barrier {
-  std::atomic<std::uint64_t> arrivals{0};
-};
-
 struct Member {
-  Barrier* barrier;
-  std::uint64_t size;
-  std::uint64_t awaited;
+  Progress* arrivals;
+  kernels::Index size;
+  kernels::Index awaited;
 };
 
 void wait(void* context) {
   Member& member = *static_cast<Member*>(context);
   member.awaited += member.size;
-  member.barrier->arrivals.fetch_add(1, std::memory_order_release);
-  constexpr int kSpins = 20'000;  // After these, a teammate has probably lost its core.
-  for (int spins = 0; member.barrier->arrivals.load(std::memory_order_acquire) < member.awaited;) {
-    if (spins < kSpins) {
-      ++spins;
-    } else {
-      sched_yield();
-    }
-  }
+  member.arrivals->advance();
+  member.arrivals->wait_for(member.awaited);
 }
 
 // libgomp's idle threads do not survive a fork, and the child would wait for them forever. Sending
@@ -51,14 +68,14 @@ int usable_threads(int requested) {
 }
 
 void run_team(int threads, void (*body)(void*, const kernels::Team&), void* context) {
-  Barrier barrier;
+  Progress arrivals;
   // New threads inherit the mode, and go on to serve the process's other OpenMP libraries.
   const FloatMode standard(FloatMode::Denormals::kept);
 #pragma omp parallel num_threads(threads)
   {
     const FloatMode mode;
     const int size = omp_get_num_threads();
-    Member member = {&barrier, static_cast<std::uint64_t>(size), 0};
+    Member member = {&arrivals, size, 0};
     body(context, {omp_get_thread_num(), size, &wait, &member});
   }
 }
