@@ -35,6 +35,12 @@ file(GLOB sources CONFIGURE_DEPENDS cpp/src/graph/*.cpp cpp/src/format/*.cpp cpp
                                     cpp/src/runtime/*.cpp cpp/src/c/*.cpp)
 add_library(recurra ${sources} cpp/src/kernels/dispatch.cpp)
 add_library(recurra::recurra ALIAS recurra)
+# These run once per model and do little work, so their size counts more than their speed.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "/cpp/src/(graph|format|plan)/[a-z_]+\\.cpp$")
+list(FILTER cold_sources EXCLUDE REGEX "/(checksum|narrow|packing|tensor)\\.cpp$")
+set_source_files_properties(${cold_sources} PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 recurra_configure(recurra)
 target_compile_features(recurra PUBLIC cxx_std_17)
 target_compile_definitions(recurra PRIVATE RECURRA_VERSION="${PROJECT_VERSION}")
