@@ -2,17 +2,15 @@
 // still cached result. A team splits the units, and meets whenever a whole vector is needed.
 #pragma once
 
-#include "kernels/gate_layout.hpp"
+#include <type_traits>
+
 #include "kernels/gates.hpp"
+#include "kernels/units.hpp"
 
 namespace recurra::kernels::RECURRA_TARGET {
 
 RECURRA_INLINE Rows at_step(const Steps& steps, Index t) {
   return {steps.data + t * steps.step, steps.stride};
-}
-
-RECURRA_INLINE float* at(Rows rows, Index row, Index vector) {
-  return rows.data + row * rows.stride + vector * kLanes;
 }
 
 // One thread's view of a call. Its scratch rows hold the recurrent product, then spare vectors.
@@ -39,13 +37,30 @@ class CellPass {
              smaller(call_.end_block * gates, matrix.vectors));
   }
 
-  template <class Body>
+  // Calls body(units) until this thread's units are covered in every row.
+  template <int G, class Functions, class Body>
   RECURRA_INLINE void for_units(Body body) const {
+    // Peepholes have a weight for each lane.
+    constexpr bool kMayShare =
+        G > 1 && kMostSharing > 1 && std::is_same_v<Functions, StandardFunctions>;
+    const GateLayout layout(cell_);
     const Index rows = call_.rows;
     const Index first = call_.first_block;
-    const Index end = call_.end_block;
-    for (Index row = 0; row < rows; ++row) {
-      for (Index block = first; block < end; ++block) body(row, block);
+    const bool shares = kMayShare && cell_.sharing > 1 && rows > 1 &&
+                        call_.end_block == cell_.blocks && first < cell_.blocks;
+    const Index end = call_.end_block - (shares ? 1 : 0);
+    for (Index row = 0; first < end && row < rows; ++row) {
+      for (Index block = first; block < end; ++block) body(BlockUnits{layout, row, block});
+    }
+    if constexpr (kMayShare) {
+      if (!shares) return;
+      if constexpr (kMostSharing > 2 && G > 2) {
+        if (cell_.sharing == 4) {
+          for (Index row = 0; row < rows; row += 4) body(SharedUnits<4>{row, end, rows - 1});
+          return;
+        }
+      }
+      for (Index row = 0; row < rows; row += 2) body(SharedUnits<2>{row, end, rows - 1});
     }
   }
 
@@ -84,7 +99,6 @@ void run_cell(const Cell& cell, const CellCall& call) {
   constexpr int G = Gates::kGates;
   const Functions functions{cell};
   const CellPass pass(cell, call);
-  const GateLayout layout(cell);
   const Rows u = pass.scratch(0, G);
   const Rows c = call.c;
   const Matrix* projection = cell.second;
@@ -93,15 +107,14 @@ void run_cell(const Cell& cell, const CellCall& call) {
     const Rows hidden = projection != nullptr ? pass.scratch(G, 1) : next;
     const Rows c_out = call.c_out.data != nullptr ? at_step(call.c_out, t) : Rows{};
     pass.multiply_units(*cell.recurrent, t, h, u, G);
-    pass.for_units([&](Index row, Index block) __attribute__((always_inline)) {
-      Vec memory = Gates::kHasCellState ? load(at(c, row, block)) : Vec{};
-      const Vec previous = Gates::kHasCellState ? Vec{} : load(at(h, row, block));
-      store(at(hidden, row, block),
-            Gates::step(functions, block, layout.load_gates<G>(at(x, row, 0), block).at,
-                        layout.load_gates<G>(at(u, row, 0), block).at, previous, memory));
+    pass.for_units<G, Functions>([&](auto units) __attribute__((always_inline)) {
+      Vec memory = Gates::kHasCellState ? units.read(c) : Vec{};
+      const Vec previous = Gates::kHasCellState ? Vec{} : units.read(h);
+      units.write(hidden, Gates::step(functions, units.block, units.template gates<G>(x).at,
+                                      units.template gates<G>(u).at, previous, memory));
       if constexpr (Gates::kHasCellState) {
-        store(at(c, row, block), memory);
-        if (c_out.data != nullptr) store(at(c_out, row, block), memory);
+        units.write(c, memory);
+        if (c_out.data != nullptr) units.write(c_out, memory);
       }
     });
     if (projection != nullptr) {
@@ -120,7 +133,6 @@ void run_reset_before(const Cell& cell, const CellCall& call) {
   constexpr int G = Gates::kGates;
   const Functions functions{cell};
   const CellPass pass(cell, call);
-  const GateLayout layout(cell);
   const Rows u = pass.scratch(0, G - 1);
   const Rows z = pass.scratch(2, 1);
   const Rows reset_h = pass.scratch(3, 1);
@@ -128,21 +140,18 @@ void run_reset_before(const Cell& cell, const CellCall& call) {
   pass.for_steps([&](Index t, Rows h, Rows next) __attribute__((always_inline)) {
     const Rows x = at_step(call.input, t);
     pass.multiply_units(*cell.recurrent, t, h, u, G - 1);
-    pass.for_units([&](Index row, Index block) __attribute__((always_inline)) {
+    pass.for_units<G, Functions>([&](auto units) __attribute__((always_inline)) {
       Vec update_gate;
-      store(at(reset_h, row, block),
-            Gates::reset(functions, layout.load_gates<G>(at(x, row, 0), block).at,
-                         layout.load_gates<G - 1>(at(u, row, 0), block).at, load(at(h, row, block)),
-                         update_gate));
-      store(at(z, row, block), update_gate);
+      units.write(reset_h,
+                  Gates::reset(functions, units.template gates<G>(x).at,
+                               units.template gates<G - 1>(u).at, units.read(h), update_gate));
+      units.write(z, update_gate);
     });
     pass.meet();
     pass.multiply_units(*cell.second, t, reset_h, u_n, 1);
-    pass.for_units([&](Index row, Index block) __attribute__((always_inline)) {
-      store(at(next, row, block),
-            Gates::finish(functions, layout.load_gates<G>(at(x, row, 0), block).at[G - 1],
-                          load(at(u_n, row, block)), load(at(h, row, block)),
-                          load(at(z, row, block))));
+    pass.for_units<G, Functions>([&](auto units) __attribute__((always_inline)) {
+      units.write(next, Gates::finish(functions, units.template gates<G>(x).at[G - 1],
+                                      units.read(u_n), units.read(h), units.read(z)));
     });
   });
 }
