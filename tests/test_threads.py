@@ -113,7 +113,7 @@ def test_chunks_of_a_sequence_are_relayed(rng, precision, rows):
 
     model = rc.Model(x, y).with_precision(precision)
     stream = model.stream(rows, threads=2)
-    blocks = [stream.process(block) for block in np.split(frames, [300, 301], axis=1)]
+    blocks = [stream.process(block) for block in np.split(frames, [300, 300, 301], axis=1)]
     assert_identical((np.hstack(blocks), stream.state), model.run(frames))
 
 

@@ -67,7 +67,7 @@ Relay::Relay(const Chunk& chunk, Index steps, Index most)
   // Each chunk reads all the weights, so it needs enough frames; but the first and last chunk run
   // partly alone, so there should be several.
   constexpr Index kLeastFrames = 24;
-  const Index least = std::min(most, divide_up(kLeastFrames, chunk.rows));
+  const Index least = std::clamp<Index>(most, 1, divide_up(kLeastFrames, chunk.rows));
   if (chunk.plan.has_reverse || steps < 2 * least) return;
   const Costs costs = measure(chunk, steps);
   const double whole = static_cast<double>(costs.total) * static_cast<double>(steps);
