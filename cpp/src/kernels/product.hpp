@@ -17,15 +17,23 @@ struct Operands {
   Index segment = 0;  // Integer only: the one that holds terms.begin.
 };
 
-// The tiles of one panel fetch the next between them, `step` bytes for each word that they add.
-// Otherwise a panel's first tile would wait for memory, and memory for the other tiles.
+// Tiles fetch `step` bytes of weights for each word that they add. A panel's only tile fetches a
+// little ahead of itself. Several fetch the next panel between them, into L2: otherwise the first
+// would wait for memory, and memory for the others.
 struct Prefetch {
   static constexpr Index kWordBytes = kPanelVectors * sizeof(Vec);
+  static constexpr Index kAhead = 3072;
 
   RECURRA_INLINE void advance() {
     if (step == 0) return;
-    RECURRA_UNROLL
-    for (Index line = 0; line < kWordBytes; line += 64) __builtin_prefetch(address + line);
+    if (step == kWordBytes) {
+      RECURRA_UNROLL
+      for (Index line = 0; line < kWordBytes; line += 64) __builtin_prefetch(address + line);
+    } else {
+      RECURRA_UNROLL
+      for (Index line = 0; line < kWordBytes / 2; line += 64)
+        __builtin_prefetch(address + line, 0, 2);
+    }
     address += step;
   }
 
@@ -232,7 +240,9 @@ void multiply_rows(const Matrix& matrix, Outputs outputs, const Operands<Dot>& o
   // Prefetches take slots from loads. They pay if the matrix is too large to have stayed cached, or
   // if there is enough arithmetic to hide them.
   const Index vector_bytes = matrix.words * Index{sizeof(Vec)};
-  const bool prefetches = rows >= 4 && rows * matrix.vectors * vector_bytes >= Index{24} << 20;
+  const Index bytes = matrix.vectors * vector_bytes;
+  const bool prefetches = bytes > Index{1} << 20 || rows * bytes >= Index{24} << 20;
+  const auto* weights = static_cast<const char*>(matrix.panels);
   const Index panels = divide_up(outputs.end - outputs.first, kPanelVectors);
   for (Index i = 0; i < panels; ++i) {
     const Index first = outputs.first + (outputs.backward ? panels - 1 - i : i) * kPanelVectors;
@@ -240,9 +250,10 @@ void multiply_rows(const Matrix& matrix, Outputs outputs, const Operands<Dot>& o
     const RowSplit split = width == kPanelVectors ? whole : RowSplit(rows, tile_rows<Dot>(width));
     const Index following = first + (outputs.backward ? -kPanelVectors : kPanelVectors);
     Prefetch next = {};
-    if (prefetches && following >= 0 && following + kPanelVectors <= matrix.vectors) {
-      next = {static_cast<const char*>(matrix.panels) + following * vector_bytes,
-              Prefetch::kWordBytes / split.tiles};
+    if (prefetches && split.tiles == 1) {
+      next = {weights + first * vector_bytes + Prefetch::kAhead, Prefetch::kWordBytes};
+    } else if (prefetches && following >= 0 && following + kPanelVectors <= matrix.vectors) {
+      next = {weights + following * vector_bytes, Prefetch::kWordBytes / split.tiles};
     }
     if (split.taller > 0) {
       run_tiles(split.height + 1, width, matrix, first, operands, 0, split.taller, next);
