@@ -13,6 +13,8 @@ RECURRA_INLINE void copy_in_pieces(ConstRows x, Rows y, Index rows, Index size) 
   }
   const auto move = [&](Index i) {
     typename VectorOf<float, Piece>::Type piece;
+    // Processors start loads early by themselves, but not stores to rows that lie far apart.
+    if constexpr (Piece == kLanes) __builtin_prefetch(y.data + 2 * y.stride + i);
     __builtin_memcpy(&piece, x.data + i, sizeof piece);
     __builtin_memcpy(y.data + i, &piece, sizeof piece);
   };
