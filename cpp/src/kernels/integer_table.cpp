@@ -80,7 +80,7 @@ struct IntegerDot {
     const float norm_limit = (46340.0F - __builtin_sqrtf(n) / 2) * (0.999F - n * 1e-8F);
     const Terms terms = operands.terms;
     Index segment = operands.segment = terms.begin == 0 ? 0 : terms.begin / matrix.split;
-    for (Index k = terms.begin; k < terms.end; k += matrix.split, ++segment) {
+    for (Index k = terms.begin; k < terms.rounded; k += matrix.split, ++segment) {
       const Index size = smaller(matrix.split * kPerWord, matrix.inputs - k * kPerWord);
       for (Index row = 0; row < rows; ++row) {
         Word* to = words + row * stride;

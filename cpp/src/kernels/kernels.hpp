@@ -101,6 +101,7 @@ enum class Sum {
 struct Terms {
   Sum sum;
   Index begin, split, end;  // Only a whole sum may split before its end.
+  Index rounded = end;      // Integer only: the scratch still holds the words from here on.
 };
 
 // y = activation(W x + bias) for each row, over the output vectors [first_vector, end_vector).

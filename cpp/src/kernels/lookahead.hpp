@@ -110,28 +110,32 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
       const Index end_vector = smaller(end * G, matrix.vectors);
       const Index below = stair * matrix.split;
       const Index above = smaller(below + matrix.split, matrix.words);
-      // With two rows, the second is the next step's.
+      // With two rows, the second is the next step's. An integer product rounds only the words
+      // before `rounded`: the earlier stairs have left the others in the scratch.
       const auto multiply = [&](auto rows, const float* from, float* to, Sum sum, Index begin,
-                                Index stop) __attribute__((always_inline)) {
+                                Index stop, Index rounded) __attribute__((always_inline)) {
         if (begin == stop) return;
         constexpr int R = decltype(rows)::value;
         const auto operands = [&]() -> Operands<FloatDot> {
-          return {from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop}};
+          return {from, next - h, {to, memory.ahead(half) - to}, {sum, begin, stop, stop, rounded}};
         };
         if constexpr (kInlinedVectors != 0) {
           if (end_vector - first_vector == kInlinedVectors && matrix.rounded_bytes == 0)
             return multiply_tiles<FloatDot, R, kInlinedVectors>(matrix, first_vector, operands(), 0,
                                                                 1, {});
         }
-        multiply_stair<R>(matrix, first_vector, end_vector, operands(), call.scratch);
+        char* scratch = static_cast<char*>(call.scratch) + (from == h ? 0 : matrix.rounded_bytes);
+        multiply_stair<R>(matrix, first_vector, end_vector, operands(), scratch);
       };
       const Sum diagonal = stair == 0 ? Sum::partial : Sum::continued;
       if (up) {
-        multiply(kTwo, h, memory.sums, Sum::partial, 0, below);
-        multiply(kOne, h, memory.sums, diagonal, below, above);
-        if (stale) multiply(kOne, h, memory.ahead(known), Sum::partial, above, matrix.words);
+        multiply(kTwo, h, memory.sums, Sum::partial, 0, below, 0);
+        multiply(kOne, h, memory.sums, diagonal, below, above, above);
+        if (stale)
+          multiply(kOne, h, memory.ahead(known), Sum::partial, above, matrix.words, matrix.words);
       } else {
-        multiply(kTwo, h, memory.sums, Sum::partial, above, matrix.words);
+        multiply(kTwo, h, memory.sums, Sum::partial, above, matrix.words,
+                 smaller(above + matrix.split, matrix.words));
       }
       const float* lower = up ? memory.sums : memory.ahead(known);
       const float* upper = up ? memory.ahead(known) : memory.sums;
@@ -153,7 +157,7 @@ void run_lookahead_cell(const Cell& cell, const CellCall& call) {
         }
       }
       pass.meet();
-      if (up) multiply(kOne, next, memory.ahead(half), diagonal, below, above);
+      if (up) multiply(kOne, next, memory.ahead(half), diagonal, below, above, above);
     }
     known = half;
   }
