@@ -63,12 +63,13 @@ class _Search:
         """Along a batch of two, a shift in time by two steps would look like a constant."""
         inputs = zip(self._signature.inputs, found.reading.axes, strict=True)
         is_open = any(a.batch is not None and (e.shape or ())[a.batch] is None for e, a in inputs)
+        earlier = len(self._failures)
         if not is_open or self._attempt(
             found.reading._replace(batch=_MORE_ROWS), found.trace.steps
         ):
             return True
         # The batch may be declared open, and still be written into a Reshape.
-        return bool(self._failures) and isinstance(self._failures[-1][1], WrongSize)
+        return any(isinstance(error, WrongSize) for _, error in self._failures[earlier:])
 
     def _translations(self) -> Iterator[Translation]:
         for reading in self._over_time:
