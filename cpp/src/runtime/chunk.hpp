@@ -114,7 +114,8 @@ void run_stage(const Step* first, const Step* last, const Chunk& chunk);
 // Runs steps [begin, end) of a cell, with the cell scratch of `work`.
 void run_cell(const CellStep& step, const Chunk& chunk, Workspace& work, Index begin, Index end);
 
-// How many threads pay for the units of one cell.
+// How many threads pay for the outputs of one product, and for the units of one cell.
+int threads_for_product(const kernels::Matrix& matrix, const Chunk& chunk, Index rows);
 int threads_for_units(const CellStep& step, const Chunk& chunk, Index frames);
 
 // A member's share of `count` things, in whole panels.

@@ -19,42 +19,42 @@ const Step* stage_end(const Step* step, const Step* last) {
                       [](const Step& next) { return !std::holds_alternative<KeepStep>(next); });
 }
 
-// The cost of one time step.
+// The cost of one time step, in chunks of `steps`.
 struct Costs {
   Index total = 0;
   Index longest = 0;  // Of the parts that no two chunks can be in at once.
-  double gain_from_units = 1;
+  Index split = 0;    // The total if, instead, each layer's units are split between threads.
 };
 
 Costs measure(const Chunk& chunk, Index steps) {
   const Plan& plan = chunk.plan;
-  const auto in_bulk = [&](const kernels::Matrix& matrix) {
-    return product_cost(plan, matrix, chunk.rows * steps) / steps;
-  };
   Costs costs;
   const Step* last = plan.steps.data() + plan.steps.size();
   for (const Step* step = plan.steps.data(); step != last;) {
     const bool loops = std::holds_alternative<LoopStep>(*step);
+    const Index together = loops ? 1 : steps;
+    const Index frames = chunk.rows * together;
     Index serial = 0;
     for (const Step* end = stage_end(step, last); step != end; ++step) {
-      Index bulk = 0;
+      Index cost = loops ? kStepLatency : 0;
+      Index recurrence = 0;
+      Index threads = 1;
       if (const auto* product = std::get_if<ProductStep>(step)) {
-        bulk = in_bulk(*product->matrix) * product->rows_per_frame;
+        const Index rows = frames * product->rows_per_frame;
+        cost += product_cost(plan, *product->matrix, rows) / together;
+        threads = threads_for_product(*product->matrix, chunk, rows);
       } else if (const auto* cell = std::get_if<CellStep>(step)) {
-        bulk = in_bulk(*cell->cell.input);
-        serial += recurrence_cost(plan, *cell, chunk.rows) + kStepLatency;
-        // Splitting units wins outright where it spreads the weights over several caches.
-        const int threads = threads_for_units(*cell, chunk, chunk.rows * steps);
-        const double efficiency = outgrows_caches(plan, *cell, threads) ? 1 : 0.6;
-        costs.gain_from_units = std::max(costs.gain_from_units, threads * efficiency);
+        recurrence = recurrence_cost(plan, *cell, chunk.rows) + kStepLatency;
+        cost += product_cost(plan, *cell->cell.input, frames) / together + recurrence;
+        threads = threads_for_units(*cell, chunk, frames);
+        // Meeting at every step wastes much of a team, unless it gains from having more cache.
+        if (!outgrows_caches(plan, *cell, static_cast<int>(threads)))
+          threads = divide_up(threads, 2);
       }
-      if (loops) {
-        serial += 3 * bulk + kStepLatency;
-      } else {
-        costs.total += bulk;
-      }
+      costs.total += cost;
+      costs.split += cost / threads;
+      serial += loops ? cost : recurrence;
     }
-    costs.total += serial;
     costs.longest = std::max(costs.longest, serial);
   }
   return costs;
@@ -65,26 +65,25 @@ Costs measure(const Chunk& chunk, Index steps) {
 Relay::Relay(const Chunk& chunk, Index steps, Index most)
     : steps_(chunk.plan.steps), chunk_steps_(most) {
   // Each chunk reads all the weights, so it needs enough frames; but the first and last chunk run
-  // partly alone, so there should be several.
+  // partly alone, so each thread should get a few.
   constexpr Index kLeastFrames = 24;
+  constexpr Index kEnoughRounds = 3;
   const Index least = std::clamp<Index>(most, 1, divide_up(kLeastFrames, chunk.rows));
   if (chunk.plan.has_reverse || steps < 2 * least) return;
-  const Costs costs = measure(chunk, steps);
-  const double whole = static_cast<double>(costs.total) * static_cast<double>(steps);
-  const Index affordable = static_cast<Index>(std::min(whole / kLeastCostPerThread, 1e3));
-  const Index threads = std::min({Index{std::min(chunk.threads, kMostThreads)}, steps / least,
-                                  affordable, divide_up(costs.total, costs.longest + 1)});
+  const Costs costs = measure(chunk, most);
+  if (costs.total == 0) return;
+  const Index steps_per_thread = std::max(least, divide_up(kLeastCostPerThread, costs.total));
+  const Index threads =
+      std::min({Index{std::min(chunk.threads, kMostThreads)}, steps / steps_per_thread,
+                divide_up(costs.total, costs.longest + 1)});
   if (threads < 2) return;
-  const Index rounds =
-      std::max(divide_up(steps, most * threads), std::min<Index>(steps / (least * threads), 3));
-  const Index length = divide_up(steps, rounds * threads);
+  const Index chunks = threads * std::max(divide_up(steps, most * threads),
+                                          std::min(steps / (least * threads), kEnoughRounds));
+  const Index length = divide_up(steps, chunks);
   const Index steady = std::max(costs.longest, costs.total / threads);
-  const Index time = steady + (costs.total - steady) / (rounds * threads);
-  constexpr double kLeastGain = 1.2;
-  if (static_cast<double>(costs.total) / static_cast<double>(time) <
-          std::max(kLeastGain, costs.gain_from_units) ||
-      length * costs.total < kLeastCostPerThread / 4)
-    return;
+  const Index relayed = steady + (costs.total - steady) / chunks;
+  // The gain must be clear, and each chunk worth its handovers.
+  if (relayed * 6 > costs.split * 5 || length * costs.total < kLeastCostPerThread / 4) return;
   threads_ = static_cast<int>(threads);
   chunk_steps_ = length;
 }

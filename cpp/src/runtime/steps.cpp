@@ -55,13 +55,9 @@ class StepRunner {
       product.x.stride = matrix.inputs;
       product.y.stride = matrix.vectors * kernels_.lanes;
     }
-    const Index threads =
-        chunk_.threads == 1
-            ? 1
-            : std::min({Index{chunk_.threads}, matrix.vectors / kernels::kPanelVectors,
-                        product_cost(chunk_.plan, matrix, product.rows) / kLeastCostPerThread});
-    if (threads <= 1) return chunk_.call(matrix.multiply, matrix, product);
-    in_team(static_cast<int>(threads), [&](const kernels::Team& team) {
+    const int threads = threads_for_product(matrix, chunk_, product.rows);
+    if (threads == 1) return chunk_.call(matrix.multiply, matrix, product);
+    in_team(threads, [&](const kernels::Team& team) {
       kernels::Product share = product;
       share.first_vector = share_edge(matrix.vectors, team.index, team.size);
       share.end_vector = share_edge(matrix.vectors, team.index + 1, team.size);
@@ -176,6 +172,13 @@ class StepRunner {
 };
 
 }  // namespace
+
+int threads_for_product(const kernels::Matrix& matrix, const Chunk& chunk, Index rows) {
+  if (chunk.threads == 1) return 1;
+  const Index paying = std::min(matrix.vectors / kernels::kPanelVectors,
+                                product_cost(chunk.plan, matrix, rows) / kLeastCostPerThread);
+  return static_cast<int>(std::clamp<Index>(paying, 1, chunk.threads));
+}
 
 void run_stage(const Step* first, const Step* last, const Chunk& chunk) {
   StepRunner(chunk, 0, chunk.steps).run(first, last);
