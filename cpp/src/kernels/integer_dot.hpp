@@ -25,6 +25,23 @@ RECURRA_INLINE Ints wrapping_add(Ints a, Ints b) {
   return bits<Ints>(bits<Unsigneds>(a) + bits<Unsigneds>(b));
 }
 
+// The low bits of each lane.
+template <class Element>
+RECURRA_INLINE auto narrow(Ints x) {
+#ifdef __AVX512F__
+  // gcc takes three times the instructions for these.
+  if constexpr (sizeof(Element) == 1) {
+    return _mm512_cvtepi32_epi8(bits<__m512i>(x));
+  } else {
+    return _mm512_cvtepi32_epi16(bits<__m512i>(x));
+  }
+#else
+  // gcc narrows to a quarter lane by lane, but to a half at once.
+  const auto halved = __builtin_convertvector(x, VectorOf<std::int16_t, kLanes>::Type);
+  return __builtin_convertvector(halved, typename VectorOf<Element, kLanes>::Type);
+#endif
+}
+
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 
 constexpr bool kFusedDot = true;

@@ -127,11 +127,8 @@ struct IntegerDot {
     for_vectors(x, size, map, [&](Index i, Vec v) {
       const Vec shifted = multiply_add(v, gain, magic);
       sums += shifted - magic;
-      const Ints rounded = bits<Ints>(shifted);
-      // gcc narrows to a quarter lane by lane, but to a half at once.
-      const auto halved = __builtin_convertvector(rounded, VectorOf<std::int16_t, kLanes>::Type);
-      const auto narrow = __builtin_convertvector(halved, typename VectorOf<Element, kLanes>::Type);
-      __builtin_memcpy(reinterpret_cast<Element*>(words) + i, &narrow, sizeof narrow);
+      const auto elements = narrow<Element>(bits<Ints>(shifted));
+      __builtin_memcpy(reinterpret_cast<Element*>(words) + i, &elements, sizeof elements);
     });
     return {scale + extent.squares * 0.0F,
             static_cast<std::uint32_t>(__builtin_lrintf(ei::predux(sums)))};
