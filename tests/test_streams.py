@@ -243,3 +243,18 @@ def test_a_window_refuses_an_impossible_state_whole(rng, rows, count):
     with pytest.raises(ValueError, match="not a state of this stream's window"):
         pool.set_state(bad, rows)
     assert_identical(pool.state, before)
+
+
+@pytest.mark.parametrize("last", ["lstm", "gru-textbook", "dense"])
+@pytest.mark.parametrize("steps", [1, 4])
+def test_a_batch_of_whole_vectors_writes_only_its_output(rng, last, steps):
+    """The last layer writes such an output directly, here over the input and off alignment."""
+    layer = dense(rng, 48, 48, "tanh") if last == "dense" else cell(rng, last, 48, 48)
+    model, x = rc.sequential(cell(rng, "gru", 48, 48), layer), noise(rng, 45, steps, 48)
+    expected = np.stack([model.run(row)[0] for row in x])
+    assert_identical(model.run(x)[0], expected)
+    memory = np.concatenate([np.full(17, 7, np.float32), x.ravel(), np.full(17, 7, np.float32)])
+    both = memory[17:-17].reshape(x.shape)
+    model.stream(45).process(both, out=both)
+    assert_identical(both, expected)
+    assert (np.delete(memory, np.s_[17:-17]) == 7).all()

@@ -101,6 +101,7 @@ void run_cell(const Cell& cell, const CellCall& call) {
   const CellPass pass(cell, call);
   const Rows u = pass.scratch(0, G);
   const Rows c = call.c;
+  const ConstRows upcoming = call.upcoming;
   const Matrix* projection = cell.second;
   pass.for_steps([&](Index t, Rows h, Rows next) __attribute__((always_inline)) {
     const Rows x = at_step(call.input, t);
@@ -108,6 +109,9 @@ void run_cell(const Cell& cell, const CellCall& call) {
     const Rows c_out = call.c_out.data != nullptr ? at_step(call.c_out, t) : Rows{};
     pass.multiply_units(*cell.recurrent, t, h, u, G);
     pass.for_units<G, Functions>([&](auto units) __attribute__((always_inline)) {
+      if (upcoming.data != nullptr)
+        __builtin_prefetch(upcoming.data + units.row * upcoming.stride + units.block * kLanes, 0,
+                           2);
       Vec memory = Gates::kHasCellState ? units.read(c) : Vec{};
       const Vec previous = Gates::kHasCellState ? Vec{} : units.read(h);
       units.write(hidden, Gates::step(functions, units.block, units.template gates<G>(x).at,

@@ -207,6 +207,8 @@ struct CellCall {
   void* scratch;  // As in Product.
   Team team;
   float* lookahead;  // See kLookaheadVectors.
+  // What will be read after this call, or null. The gates leave time to fetch a vector per block.
+  ConstRows upcoming;
 };
 
 constexpr Index kCellScratchVectors = 5;

@@ -60,6 +60,7 @@ struct Plan {
   Index most_rows_per_frame = 1;  // Of any product.
   Index frame_cost = 0;           // Roughly the time of one frame, in multiply-adds.
   bool has_reverse = false;
+  bool has_direct_output = false;  // Its last step can write straight to a caller's buffer.
   bool has_ids = false;
   bool has_summary_output = false;
 };

@@ -3,6 +3,7 @@
 // which is why an output may be an input's buffer.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/job.hpp"
 #include "runtime/relay.hpp"
@@ -81,8 +82,27 @@ class BandRunner {
       }
     };
     for_stretches([&](const Stretch& stretch) { load(stretch); });
+    chunk_.upcoming = steps == 1 ? input_at(first, t + 1) : kernels::ConstRows{};
+    if (steps > 1 || rows == 1 || !plan_.has_direct_output || job_.block.outputs[0] == nullptr) {
+      run();
+      return for_stretches([&](const Stretch& stretch) { store(stretch); });
+    }
+    // A step of a batch goes straight to the caller, so that arithmetic hides its cache misses.
+    const Port& port = plan_.outputs[0];
+    kernels::Rows& buffer = work_.buffers[port.place.buffer];
+    const kernels::Rows own =
+        std::exchange(buffer, {job_.block.outputs[0] + job_.outputs.at(first, t) * port.size,
+                               job_.outputs.row * port.size});
     run();
-    for_stretches([&](const Stretch& stretch) { store(stretch); });
+    buffer = own;
+  }
+
+  // The caller's first input at step t, if there is such a step and it holds features.
+  kernels::ConstRows input_at(Index row, Index t) const {
+    if (t == static_cast<Index>(job_.block.steps) || plan_.has_ids) return {};
+    const Index size = plan_.inputs[0].size;
+    return {static_cast<const float*>(job_.block.inputs[0].data) + job_.inputs.at(row, t) * size,
+            job_.inputs.row * size};
   }
 
   bool run_relay(Index first, Index steps, Index most) const {

@@ -83,7 +83,8 @@ class SpanRunner {
         work_.cell_scratch,
         rounded(),
         team_,
-        work_.lookahead + step_.lookahead};
+        work_.lookahead + step_.lookahead,
+        chunk_.upcoming};
     chunk_.call(kernel_for(rows, steps), step_.cell, call);
   }
 

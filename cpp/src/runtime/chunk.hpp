@@ -56,6 +56,7 @@ struct Chunk {
   const Index* offsets = nullptr;
   Calls* recording = nullptr;  // See tape.hpp.
   Turn turn = {};
+  kernels::ConstRows upcoming = {};  // As in kernels::CellCall.
 
   // Whatever touches the values in the buffers goes through here, holding no reference to a local.
   template <class Call>
