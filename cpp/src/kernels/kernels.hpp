@@ -140,6 +140,7 @@ struct Matrix {
   // vectors, each starting a panel, and stair s splits at (s + 1) * split. An integer product
   // gives each segment of `split` words a scale of its own, and adds the segments up as floats.
   Index stair_vectors;
+  Index model_bytes;  // Of all the matrices that compete with this one for the caches.
 };
 
 constexpr Index kMostSegments = 4;

@@ -237,11 +237,11 @@ void multiply_rows(const Matrix& matrix, Outputs outputs, const Operands<Dot>& o
   if (rows == 1) return multiply_few<Dot, 1>(matrix, outputs, operands);
   if (rows == 2) return multiply_few<Dot, 2>(matrix, outputs, operands);
   const RowSplit whole(rows, tile_rows<Dot>(kPanelVectors));
-  // Prefetches take slots from loads. They pay if the matrix is too large to have stayed cached, or
+  // Prefetches take slots from loads. They pay if the model is too large to have stayed cached, or
   // if there is enough arithmetic to hide them.
   const Index vector_bytes = matrix.words * Index{sizeof(Vec)};
-  const Index bytes = matrix.vectors * vector_bytes;
-  const bool prefetches = bytes > Index{1} << 20 || rows * bytes >= Index{24} << 20;
+  const bool prefetches = matrix.model_bytes > Index{3} << 19 ||
+                          rows * matrix.vectors * vector_bytes >= Index{24} << 20;
   const auto* weights = static_cast<const char*>(matrix.panels);
   const Index panels = divide_up(outputs.end - outputs.first, kPanelVectors);
   for (Index i = 0; i < panels; ++i) {

@@ -196,7 +196,10 @@ void PackedWeights::unpack(const Packing& packing, Index first_byte, Index bytes
 
 void PackedWeights::pack(Graph& graph) {
   panels_ = Memory(matrix_bytes_, Memory::Use::weights);
-  for (Packing& packing : packings_) fill(packing);
+  for (Packing& packing : packings_) {
+    fill(packing);
+    for (Part& part : packing.parts) part.matrix.model_bytes = matrix_bytes_;
+  }
   std::sort(served_.begin(), served_.end());
   for (Node& node : graph.nodes) {
     for (auto& [name, tensor] : node.weights) {
