@@ -123,7 +123,7 @@ struct IntegerDot {
     const Vec gain = splat(1 / scale);
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
     const Vec magic = splat(12582912.0F);
-    Vec sums = splat(0.0F);  // Exact: they stay below 2^24.
+    Vec sums = splat(0.0F);  // Only int8 needs them, where they stay exact: below 2^24.
     for_vectors(x, size, map, [&](Index i, Vec v) {
       const Vec shifted = multiply_add(v, gain, magic);
       sums += shifted - magic;

@@ -116,8 +116,9 @@ PackedWeights::Slot PackedWeights::slot_of(const Packing& packing, Index row) co
 }
 
 void PackedWeights::flip_offset(const Packing& packing, char* weights, Index bytes) const {
-  if (packing.row_bytes != packing.parts[0].matrix.inputs) return;
+  const bool is_int8 = packing.row_bytes == packing.parts[0].matrix.inputs;
   const auto offset = static_cast<char>(isa_.integers->int8_offset);
+  if (!is_int8 || offset == 0) return;
   for (Index i = 0; i < bytes; ++i) weights[i] = static_cast<char>(weights[i] ^ offset);
 }
 
