@@ -19,6 +19,12 @@ def has_avx2() -> bool:
     return {"avx2", "fma"} <= set(_cpu_info().get("flags", "").split())
 
 
+def byte_products_saturate() -> bool:
+    """Whether this is an x86 processor without VNNI, whose 8-bit product overflows 16 bits."""
+    flags = set(_cpu_info().get("flags", "").split())
+    return "sse2" in flags and not flags & {"avx_vnni", "avx512_vnni"}
+
+
 def cache_kib() -> dict[int, int]:
     """The size of each level of data cache."""
     return {

@@ -9,6 +9,7 @@ from typing import Any
 
 import onnxruntime as ort
 
+from ..machine import byte_products_saturate
 from ..problem import Floats, Outputs, Problem, Runner
 from . import onnx_graph
 
@@ -56,13 +57,21 @@ def runners(problem: Problem) -> dict[str, Runner]:
 
 
 def int8_runner(problem: Problem) -> Runner:
-    """The LSTM as ONNX Runtime's own tool quantises it."""
+    """The LSTM as ONNX Runtime's own tool quantises it.
+
+    Without VNNI its sums saturate unless the weights are cut to 7 bits, which costs no time.
+    """
     from onnxruntime.quantization import quantize_dynamic
 
     logging.disable(logging.WARNING)  # Advice on pre-processing, which has nothing to do here.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "int8.onnx")
-        quantize_dynamic(onnx_graph.build(problem), path, op_types_to_quantize=["LSTM"])
+        quantize_dynamic(
+            onnx_graph.build(problem),
+            path,
+            op_types_to_quantize=["LSTM"],
+            reduce_range=byte_products_saturate(),
+        )
         model = path.read_bytes()
     if b"DynamicQuantizeLSTM" not in model:
         raise RuntimeError("ONNX Runtime left the LSTM in float32")
