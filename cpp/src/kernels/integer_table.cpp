@@ -41,26 +41,15 @@ RECURRA_INLINE Extent measure(const float* x, Index size, Map map) {
 // A rounded row is [starts][scales][words], and Tile sees a pointer to the words. Each segment has
 // a scale, as a float, and a value for its sums to start from; both are stored last to first. Only
 // a staircase has more than one segment.
-template <class Element>
-struct IntegerDot {
+template <class Type>
+struct IntegerDot : Type {
   using Word = std::int32_t;
   using Words = Ints;
   static constexpr bool kRounds = true;
-  static constexpr bool kBytes = sizeof(Element) == 1;
-  static constexpr bool kOffsets = kBytes && kInt8Offset != 0;
-  static constexpr int kSums = kFusedDot ? kRegisters * 3 / 4 : kRegisters / 2;
+  static constexpr bool kBytes = Type::kPerWord == 4;
 
-  static RECURRA_INLINE Words broadcast(Word x) { return Words{} + x; }
-  static RECURRA_INLINE Words weights(const Word* from) {
-    Words words;
-    __builtin_memcpy(&words, from, sizeof words);
-    return words;
-  }
   static RECURRA_INLINE Words start(const Word* x, Index segment) {
-    return kOffsets ? broadcast(x[-1 - kMostSegments - segment]) : Words{};
-  }
-  static RECURRA_INLINE Words add(Words sum, Words x, Words w) {
-    return kBytes ? dot_int8(sum, x, w) : dot_int16(sum, x, w);
+    return Type::kHasStart ? broadcast(x[-1 - kMostSegments - segment]) : Words{};
   }
   static RECURRA_INLINE Vec scale_and_add(Words sum, Vec weight_scale, const Word* x, Index segment,
                                           Vec addend) {
@@ -71,7 +60,7 @@ struct IntegerDot {
   // Rounds the segments that operands.terms names.
   static void round_rows(const Matrix& matrix, ConstRows x, Index rows, void* scratch,
                          Operands<IntegerDot>& operands) {
-    constexpr Index kPerWord = sizeof(Word) / sizeof(Element);
+    constexpr Index kPerWord = Type::kPerWord;
     const Index stride = matrix.rounded_bytes / Index{sizeof(Word)};
     Word* words = static_cast<Word*>(scratch) + kRoundedHeader;
     // With both norms below sqrt(2^31), Cauchy-Schwarz keeps the sum within int32. Rounding adds
@@ -84,11 +73,10 @@ struct IntegerDot {
       const Index size = smaller(matrix.split * kPerWord, matrix.inputs - k * kPerWord);
       for (Index row = 0; row < rows; ++row) {
         Word* to = words + row * stride;
-        const Rounded rounded =
-            round_any(x.data + row * x.stride + k * kPerWord, size, norm_limit, to + k);
+        const Rounded rounded = round_any(x.data + row * x.stride + k * kPerWord, size, norm_limit,
+                                          to + k * Type::kInputWords);
         to[-1 - segment] = bits<Word>(rounded.scale);
-        if constexpr (kOffsets)
-          to[-1 - kMostSegments - segment] = bits<Word>((0U - kInt8Offset) * rounded.sum);
+        if constexpr (Type::kHasStart) to[-1 - kMostSegments - segment] = rounded.start;
       }
     }
     operands.x = words;
@@ -96,8 +84,8 @@ struct IntegerDot {
   }
 
   struct Rounded {
-    float scale;        // The value of one unit: NaN if any input is.
-    std::uint32_t sum;  // Of the elements.
+    float scale;  // The value of one unit: NaN if any input is.
+    Word start;
   };
 
   static RECURRA_INLINE Rounded round_any(const float* x, Index size, float norm_limit,
@@ -110,7 +98,7 @@ struct IntegerDot {
     const float unit = extent.peak > 1 ? 0x1p75F : 0x1p-75F;
     const auto scaled = [&](Vec v) { return clamp(v, -1e37F, 1e37F) * splat(1 / unit); };
     const Rounded rounded = round_row(x, size, scaled, measure(x, size, scaled), norm_limit, words);
-    return {unit * rounded.scale, rounded.sum};
+    return {unit * rounded.scale, rounded.start};
   }
 
   // Rounds map(x).
@@ -123,27 +111,25 @@ struct IntegerDot {
     const Vec gain = splat(1 / scale);
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
     const Vec magic = splat(12582912.0F);
-    Vec sums = splat(0.0F);  // Only int8 needs them, where they stay exact: below 2^24.
+    Vec starts = splat(0.0F);  // Only int8 has them. They stay exact: 24 significant bits.
     for_vectors(x, size, map, [&](Index i, Vec v) {
       const Vec shifted = multiply_add(v, gain, magic);
-      sums += shifted - magic;
-      const auto elements = narrow<Element>(bits<Ints>(shifted));
-      __builtin_memcpy(reinterpret_cast<Element*>(words) + i, &elements, sizeof elements);
+      if constexpr (Type::kHasStart) starts += Type::start_term(shifted - magic);
+      Type::put(words, i, bits<Ints>(shifted));
     });
-    return {scale + extent.squares * 0.0F,
-            static_cast<std::uint32_t>(__builtin_lrintf(ei::predux(sums)))};
+    return {scale + extent.squares * 0.0F, static_cast<Word>(__builtin_lrintf(ei::predux(starts)))};
   }
 };
 
-template <class Element>
+template <class Type>
 void multiply(const Matrix& matrix, const Product& product) {
-  multiply_with<IntegerDot<Element>>(matrix, product, RECURRA_FLOAT_TARGET::kFloatKernels.unary);
+  multiply_with<IntegerDot<Type>>(matrix, product, RECURRA_FLOAT_TARGET::kFloatKernels.unary);
 }
 
 }  // namespace
 
-extern const IntegerKernels kIntegerKernels = {&multiply<std::int16_t>, &multiply<std::int8_t>,
-                                               kInt8Offset};
+extern const IntegerKernels kIntegerKernels = {&multiply<Int16>, &multiply<Int8>,
+                                               Int8::kWeightOffset, Int8::kInputWords};
 
 }  // namespace RECURRA_TARGET
 }  // namespace recurra::kernels

@@ -244,6 +244,7 @@ struct IntegerKernels {
   Multiply multiply_int16;
   Multiply multiply_int8;
   std::uint8_t int8_offset;  // Added to each int8 weight in the panels: 0 or 128.
+  Index int8_input_bytes;    // The scratch that each rounded input takes.
 };
 
 }  // namespace recurra::kernels

@@ -20,8 +20,10 @@ struct FloatDot {
   static constexpr int kSums = 8;
 #endif
 
-  static RECURRA_INLINE Words broadcast(Word x) { return splat(x); }
-  static RECURRA_INLINE Words weights(const Word* from) { return load(from); }
+  static constexpr bool kWeightsInMemory = false;
+
+  static RECURRA_INLINE Words input(const Word* x, Index k) { return splat(x[k]); }
+  static RECURRA_INLINE Words weights(const Word* from, int) { return load(from); }
   static RECURRA_INLINE Words start(const Word*, Index) { return Words{}; }
   static RECURRA_INLINE Words add(Words sum, Words x, Words w) { return multiply_add(x, w, sum); }
   // The bias comes last: small terms added to it one by one would each lose their low bits.
@@ -55,10 +57,10 @@ class Tile {
 
   // Adds word k of each row. The shorter side's operands are the ones held in registers.
   RECURRA_INLINE void add(const Word* x, Index stride, Index k) {
-    if constexpr (R < V) {
-      Words held[R];
+    if constexpr (R < V && !Dot::kWeightsInMemory) {
+      decltype(Dot::input(x, k)) held[R];
       RECURRA_UNROLL
-      for (int r = 0; r < R; ++r) held[r] = Dot::broadcast(x[r * stride + k]);
+      for (int r = 0; r < R; ++r) held[r] = Dot::input(x + r * stride, k);
       RECURRA_UNROLL
       for (int v = 0; v < V; ++v) {
         const Words w = R > 1 ? in_register(weights(k, v)) : weights(k, v);
@@ -66,12 +68,12 @@ class Tile {
         for (int r = 0; r < R; ++r) sums[r][v] = Dot::add(sums[r][v], held[r], w);
       }
     } else {
-      Words held[V];
+      decltype(weights(k, 0)) held[V];
       RECURRA_UNROLL
       for (int v = 0; v < V; ++v) held[v] = weights(k, v);
       RECURRA_UNROLL
       for (int r = 0; r < R; ++r) {
-        const Words word = Dot::broadcast(x[r * stride + k]);
+        const auto word = Dot::input(x + r * stride, k);
         RECURRA_UNROLL
         for (int v = 0; v < V; ++v) sums[r][v] = Dot::add(sums[r][v], word, held[v]);
       }
@@ -81,10 +83,11 @@ class Tile {
   Words sums[R][V];
 
  private:
-  RECURRA_INLINE Words weights(Index k, int v) const {
+  RECURRA_INLINE auto weights(Index k, int v) const {
     const int panel = v / kPanelVectors;
     const int width = smaller(kPanelVectors, V - panel * kPanelVectors);
-    return Dot::weights(panels_ + panel * panel_size_ + (k * width + v % kPanelVectors) * kLanes);
+    return Dot::weights(panels_ + panel * panel_size_ + (k * width + v % kPanelVectors) * kLanes,
+                        v);
   }
 
   const Word* panels_;

@@ -48,8 +48,9 @@ std::vector<kernels::Matrix*> PackedWeights::add_matrices(Node& node, const std:
       }
     } else {
       matrix.multiply = element == 1 ? isa_.integers->multiply_int8 : isa_.integers->multiply_int16;
-      matrix.rounded_bytes =
-          round_up(round_up(inputs, lanes) * element, kCacheLine) + kernels::kRoundedHeader * kWord;
+      const Index input_bytes = element == 1 ? isa_.integers->int8_input_bytes : element;
+      matrix.rounded_bytes = round_up(round_up(inputs, lanes) * input_bytes, kCacheLine) +
+                             kernels::kRoundedHeader * kWord;
       most_rounded_bytes_ = std::max(most_rounded_bytes_, matrix.rounded_bytes);
     }
     packing.parts.push_back({matrix, first_gate, gates, matrix_bytes_});
