@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import recurra as rc
-from onnx_files import Builder
+from onnx_files import Builder, assert_close, noise, session
 
 
 def gru(b, x, **attributes):
@@ -18,6 +18,18 @@ def unrolled(b, x, h, weights):
     for step, weight in enumerate(weights):
         h = b.Tanh(b.Add(b.Gather(x, step), b.MatMul(h, weight)))
     return h
+
+
+def shifted(b, x, steps, value=None, **mode):
+    return b.Slice(b.Pad(x, [steps, 0, 0, 0, 0, 0], value, **mode), [0], [-steps], [0])
+
+
+def last(b, x):
+    return b.Gather(x, -1)
+
+
+def spliced(b, start, rest):
+    return b.Concat(b.Slice(start, [0], [1], [0]), b.Slice(rest, [1], [2**62], [0]), axis=0)
 
 
 # Functions of x [6, 2, 4], time first, and what the error must say.
@@ -119,6 +131,16 @@ OPEN_CASES = {
         "ReduceMean node.*mixes the sequences.*batch of one",
     ),
     "batch reversed": (lambda b, y: b.Slice(y, [-1], [-(2**62)], [1], [-1]), "reorders them"),
+    "last of a splice": (lambda b, y: last(b, spliced(b, b.Neg(y), y)), "spliced.*shapes="),
+    "last of a padded shift": (
+        lambda b, y: last(b, b.Mul(y, shifted(b, y, 1, 0.5))),
+        "spliced.*shapes=",
+    ),
+    "last of a cropping pad": (
+        lambda b, y: last(b, b.Sub(y, b.Pad(y, [1, 0, 0, -1, 0, 0], mode="edge"))),
+        "spliced.*shapes=",
+    ),
+    "last of a long shift": (lambda b, y: b.Add(last(b, y), last(b, shifted(b, y, 24))), "length"),
     "step 3": (lambda b, y: b.Gather(y, 3), "output 'y'"),
 }
 
@@ -142,9 +164,22 @@ def test_time_is_not_hidden_in_a_batch_of_one(tmp_path):
 def test_a_shift_in_time_is_not_hidden_in_a_batch_of_two(tmp_path):
     b = Builder()
     x = b.input("x", ["time", "batch", 4])
-    shifted = b.Slice(b.Pad(x, [2, 0, 0, 0, 0, 0], 0.5), [0], [-2], [0])
     with pytest.raises(rc.ModelError):
-        rc.load(b.save(tmp_path, y=b.Mul(b.Sigmoid(shifted), x)))
+        rc.load(b.save(tmp_path, y=b.Mul(b.Sigmoid(shifted(b, x, 2, 0.5)), x)))
+
+
+def test_the_last_step_after_a_shift_is_exact_or_needs_a_fixed_length(rng, tmp_path):
+    def save(*value):
+        b = Builder()
+        y = gru(b, b.input("x", ["time", "batch", 4]))
+        return b.save(tmp_path, y=last(b, b.Sub(y, shifted(b, y, 1, *value))))
+
+    model, runtime = rc.load(path := save()), session(path)
+    for steps in (1, 2, 3, 12):
+        x = noise(rng, steps, 2, 4)
+        assert_close(model.run(x)[0], runtime(x=x)[0])
+    model = rc.load(path := save(0.5), shapes={"x": (12, None, 4)})
+    assert_close(model.run(x)[0], session(path)(x=x)[0])
 
 
 @pytest.mark.parametrize("batch", [1, 3])

@@ -1,7 +1,7 @@
 """Operators that only move elements. They run alike on values and on tags."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..tracing.errors import Refusal
 from ..tracing.registry import Handler
 from ..tracing.tags import Array, Live, is_time_axis, tags_of, tensor_of
 from ..tracing.trace import Trace
+from .cuts import note_cut
 from .errors import WrongSize
 from .file import Operator
 from .registry import fixed, handles, integers
@@ -32,6 +33,11 @@ class Mover:
         """Integers that were an attribute in old opsets, and are an input in newer ones."""
         found = self.op.get(name) if given is None else given
         return None if found is None else integers(found)
+
+    def note_cut(self, x: Array, axis: int, kept: Any, bounds: Iterable[int]) -> None:
+        if self.tagged:
+            distance = max((abs(b) for b in bounds if abs(b) < _TO_THE_END), default=0)
+            note_cut(self.trace, x, axis, kept, distance)
 
 
 def moves(*names: str, data: slice | tuple[int, ...] = (0,)) -> Callable[[Handler], Handler]:
@@ -153,6 +159,7 @@ def _slice(
         if clamped and mover.tagged and is_time_axis(x, axis):
             raise Refusal(f"it keeps only steps {start} to {end}; cut sequences outside the model")
         index[axis] = slice(max(start, -size), end, stride)
+        mover.note_cut(x, axis, index[axis], (start, end))
     return x[tuple(index)]
 
 
@@ -160,6 +167,7 @@ def _slice(
 def gather(mover: Mover, x: Array, indices: Array) -> Array:
     axis = range(x.ndim)[mover.op.get("axis", 0)]
     mover.spend([*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]])
+    mover.note_cut(x, axis, indices, map(int, indices.flat))
     return np.asarray(x.take(indices, axis))
 
 
@@ -236,7 +244,10 @@ def _pad(mover: Mover, x: Array, pads: Any = None, value: Any = None, axes: Any 
     padded = range(x.ndim) if axes is None else integers(axes)
     for axis, before, after in zip(padded, pads[:half], pads[half:], strict=True):
         widths[axis] = before, after
-    kept = (slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, widths, strict=True))
+    kept = [slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, widths, strict=True)]
+    for axis, width in enumerate(widths):
+        if min(width) < 0:
+            mover.note_cut(x, axis, kept[axis], width)
     x = x[tuple(kept)]
     widths = [(max(before, 0), max(after, 0)) for before, after in widths]
     mover.spend([size + sum(width) for size, width in zip(x.shape, widths, strict=True)])

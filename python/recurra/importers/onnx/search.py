@@ -91,7 +91,7 @@ class _Search:
         steps = reading.steps or 0
         probe_first = steps < 3 or steps * reading.batch > _MANY_FRAMES
         if probe_first and (found := self._at_lengths(reading, *_PROBES)):
-            return found
+            return found if self._holds_at_any_length(found) else None
         if steps:
             return self._at_lengths(reading, steps, steps) if steps >= 3 else None
         # PyTorch's newer exporter can declare the length open, and still write it into a Reshape.
@@ -110,6 +110,17 @@ class _Search:
             self._fail(other, Refusal(f"{reason}; export it without that dependence"))
             return None
         return other
+
+    def _holds_at_any_length(self, found: Translation) -> bool:
+        if not any(node.op in ("first", "last") for node in found.graph.nodes):
+            return True
+        if found.trace.picks_by_length:
+            reason = "it picks a step from a sequence that was shifted or spliced in time"
+            advice = "If the length is fixed, say so in shapes="
+            self._fail(found, Refusal(f"{reason}, so the result depends on the length", advice))
+            return False
+        reach = found.trace.reach
+        return not reach or bool(self._at_lengths(found.reading, _PROBES[1], _PROBES[1] + reach))
 
     def _attempt(
         self, reading: Reading, steps: int, *, short: int = 0, write_out: bool = False

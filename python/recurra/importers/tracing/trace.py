@@ -33,6 +33,8 @@ class Trace:
         self.takes_lengths = False
         self.has_batch_axis = True
         self.write_out_cells = False
+        self.reach = 0  # How many steps the shifts and cuts in time add up to.
+        self.picks_by_length = False  # Whether a picked step may be padding at another length.
         self.progress = 0  # Operators that have run.
         self.lookahead: str | None = None  # The last convolution whose steps were not the input's.
         # For a feature of a state input: the feature that it continues, and how many steps before
