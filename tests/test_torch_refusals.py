@@ -30,6 +30,10 @@ def counts_calls(m, x):
     return m.rnn(x)[0] * (m.calls < 1000)
 
 
+def last_change(y, first):
+    return (y - torch.cat([first, y[:, :-1]], 1))[:, -1]
+
+
 REFUSED = {
     r"layer 'image' \(Conv2d\).*only Conv1d": lambda m, x: m.image(x[:, None])[:, 0],
     r"layer 'centred' \(Conv1d\).*not causal": lambda m, x: m.rnn(m.centred(x.mT).mT)[0],
@@ -60,6 +64,8 @@ REFUSED = {
     r"does not reproduce Net.*length": lambda m, x: m.rnn(x)[0] / x.shape[1],
     r"does not reproduce Net.*batch size": lambda m, x: m.rnn(x)[0] * len(x),
     r"does not reproduce Net.*103 steps": lambda m, x: m.rnn(x[:, -100:])[0],
+    r"of 1 steps.*pad a shift in time with zeros": lambda m, x: last_change(x, x[:, :1]),
+    r"of 2 steps.*the length": lambda m, x: torch.cat([-x[:, :2], x[:, 2:]], 1)[:, -1],
 }
 
 
@@ -130,3 +136,16 @@ def test_quantised_layers(layer):
     module = torch.ao.quantization.quantize_dynamic(Net(lambda m, x: m.it(x), it=layer(4, 4)))
     with pytest.raises(rc.ModelError, match=r"layer 'it'.*with_precision"):
         rc.from_torch(module, torch.zeros(2, 5, 4))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: last_change(y := m.rnn(x)[0], torch.zeros_like(y[:, :1])),
+        lambda m, x: m.rnn(x.squeeze())[1][-1],  # Takes a batch of single steps for one sequence.
+    ],
+)
+def test_short_sequences_are_no_cause_to_refuse_these(function):
+    module, x = net(function), torch.randn(2, 6, 4)
+    y, _ = rc.from_torch(module, x).run(x[:, :2].numpy())
+    np.testing.assert_allclose(y, module(x[:, :2]).detach(), atol=1e-5)

@@ -1,5 +1,6 @@
 """Compares a translation with its module: on fresh data, at other sizes, over several calls."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .tensors import tensors_in, to_array, torch
 from .translation import DoesNotRun, Translation
 
 _BATCH, _STEPS, _FRAMES = 2, 12, 24
+_SHORT = (3, 2, 1)
 _LONGEST = 4096
 
 
@@ -28,8 +30,9 @@ class _Call(NamedTuple):
 
 def check(found: Translation) -> Model:
     """The model with its test vector. Raises Refusal if it does not reproduce the module."""
-    calls = _calls(found)
     model = Model.from_graph(found.graph)
+    calls = _calls(found)
+    calls += _short_calls(found, model, calls[0])
     state = None
     for number, call in enumerate(calls):
         x = _arguments(model, model.inputs, call.inputs)
@@ -63,6 +66,8 @@ def check(found: Translation) -> Model:
 def _likely_cause(number: int, call: _Call) -> str:
     if call.lengths is not None:
         return "It reads the padding: take h_n rather than y[:, -1], and pack every layer's input"
+    if number and call.inputs[0].shape[1] in _SHORT:
+        return "What it computes depends on the length; pad a shift in time with zeros"
     if number:
         return (
             "Either what it computes depends on the length, or only a part of its memory lasts "
@@ -117,6 +122,23 @@ def _calls(found: Translation) -> list[_Call]:
             except DoesNotRun as error:
                 failure = error
     raise Refusal(f"{found.source.name} fails when it is called several times: {failure}")
+
+
+def _short_calls(found: Translation, model: Model, usual: _Call) -> list[_Call]:
+    """After a shift or a splice in time, a short sequence may end in padding."""
+    calls: list[_Call] = []
+    if found.carries_state or all(output.kind != "summary" for output in model.outputs):
+        return calls
+    reading = found.reading._replace(batch=len(usual.inputs[0]))
+    for steps in _SHORT:
+        with contextlib.suppress(DoesNotRun):
+            calls += _run(found, reading, [steps], "positive")
+
+    def sizes(call: _Call) -> list[tuple[int, int]]:
+        return [y.shape[::2] for y in call.outputs]
+
+    # A stray squeeze() can make a module take a single step for something else.
+    return [call for call in calls if sizes(call) == sizes(usual)]
 
 
 def _run(found: Translation, reading: Reading, plan: list[int], kind: str) -> list[_Call]:
