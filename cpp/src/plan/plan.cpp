@@ -35,7 +35,10 @@ Plan::Plan(Graph source)
   constexpr Index kNodeCost = 256;
   for (const Signature& node : analysis.signatures) {
     frame_cost += node.multiply_adds + (node.size + node.working_size) * kFeatureCost + kNodeCost;
+    lone_row_cost += node.multiply_adds;
   }
+  // Unless the plan is one cell, other steps may also run side by side.
+  if (steps.size() > 1) lone_row_cost = frame_cost;
 }
 
 }  // namespace recurra::detail

@@ -59,6 +59,7 @@ struct Plan {
   Index lookahead_floats = 0;     // Of all cells together.
   Index most_rows_per_frame = 1;  // Of any product.
   Index frame_cost = 0;           // Roughly the time of one frame, in multiply-adds.
+  Index lone_row_cost = 0;        // The part of that which threads can share with only one row.
   bool has_reverse = false;
   bool has_direct_output = false;  // Its last step can write straight to a caller's buffer.
   bool has_ids = false;

@@ -133,7 +133,7 @@ Status Model::run(const Block& block, const RunOptions& options) const noexcept 
 
   try {
     const bool worth_a_team =
-        static_cast<double>(plan_->frame_cost) *
+        static_cast<double>(batch == 1 ? plan_->lone_row_cost : plan_->frame_cost) *
             std::max(3.0, static_cast<double>(batch) * static_cast<double>(steps)) >=
         2 * detail::kLeastCostPerThread;
     const int threads = worth_a_team ? detail::usable_threads(options.threads) : 1;
