@@ -9,7 +9,8 @@ from pathlib import Path
 
 
 def main(tree: Path, jobs: int) -> int:
-    commands = json.loads((tree / "compile_commands.json").read_text())
+    text = (tree / "compile_commands.json").read_text()
+    commands = json.loads(text.replace(" -fira-region=all", ""))  # Only gcc knows it.
     commands.sort(key=lambda entry: "-DRECURRA_TARGET=avx2 " in entry["command"])
     by_source = {entry["file"]: entry for entry in commands}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:

@@ -17,6 +17,11 @@ function(recurra_add_kernels table target base)
     # The AVX-512 headers of gcc 12 raise the first two falsely.
     target_compile_options(${name} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized
                                            -Wno-ignored-attributes)
+    if(table STREQUAL "integer")
+      # Unless each loop gets registers of its own, a tile copies sums around its dot products. And
+      # one more cache line in its loop can cost a tenth on a shared core.
+      target_compile_options(${name} PRIVATE -fira-region=all -falign-loops=64 -falign-functions=64)
+    endif()
   endif()
   target_sources(recurra PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()

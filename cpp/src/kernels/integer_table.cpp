@@ -14,6 +14,13 @@ namespace {
 
 using Floats = VectorOf<float, kLanes>::Type;
 
+// Otherwise gcc works out every address derived from it before the enclosing loop, and spills them.
+template <class T>
+RECURRA_INLINE T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 struct Extent {
   float peak;  // The largest magnitude, but never so small that its inverse overflows.
   float squares;
@@ -51,10 +58,24 @@ struct IntegerDot : Type {
   static RECURRA_INLINE Words start(const Word* x, Index segment) {
     return Type::kHasStart ? broadcast(x[-1 - kMostSegments - segment]) : Words{};
   }
-  static RECURRA_INLINE Vec scale_and_add(Words sum, Vec weight_scale, const Word* x, Index segment,
-                                          Vec addend) {
-    const Vec weighted = bits<Vec>(__builtin_convertvector(sum, Floats)) * weight_scale;
-    return multiply_add(weighted, splat(bits<float>(x[-1 - segment])), addend);
+  template <int R, int V>
+  static RECURRA_INLINE void scale_and_add(const Words (&sums)[R][V], const float* weight_scales,
+                                           const Word* x, Index x_stride, Index segment,
+                                           ConstRows addend, Rows y) {
+    const auto scales = load_vectors<V>(opaque(weight_scales));
+    const Word* input_scale = x - 1 - segment;
+    RECURRA_UNROLL
+    for (int r = 0; r < R; ++r) {
+      const Vec scale = splat(bits<float>(*input_scale));
+      RECURRA_UNROLL
+      for (int v = 0; v < V; ++v) {
+        const Vec weighted = bits<Vec>(__builtin_convertvector(sums[r][v], Floats)) * scales.at[v];
+        store(y.data + v * kLanes, multiply_add(weighted, scale, load(addend.data + v * kLanes)));
+      }
+      input_scale = opaque(input_scale) + x_stride;
+      addend.data = opaque(addend.data) + addend.stride;
+      y.data = opaque(y.data) + y.stride;
+    }
   }
 
   // Rounds the segments that operands.terms names.

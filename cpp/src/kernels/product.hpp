@@ -46,8 +46,11 @@ constexpr int tile_rows(int vectors) {
   return smaller(8, Dot::kSums / vectors);  // More rows would run out of address registers.
 }
 
-// `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone. The
-// terms of an integer tile are one segment.
+// An integer tile's terms are one segment. A tile of up to this many rows is too short to be called
+// for each, and takes a part of a sum that spans several.
+constexpr int kSegmentedRows = 2;
+
+// `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone.
 template <class Dot, int R, int V>
 RECURRA_INLINE void multiply_tiles(const Matrix& shared_matrix, Index first_vector,
                                    const Operands<Dot>& operands, Index first_row, Index count,
@@ -71,18 +74,20 @@ RECURRA_INLINE void multiply_tiles(const Matrix& shared_matrix, Index first_vect
       }
     };
     if constexpr (Dot::kRounds) {
-      const Index segment = operands.segment;
-      tile.start(x, x_stride, segment);
-      add(terms.begin, terms.end);
       alignas(Vec) static constexpr float kZeros[V * kLanes] = {};
-      const ConstRows addend = terms.sum == Sum::continued
-                                   ? ConstRows{y, y_stride}
-                                   : ConstRows{terms.sum == Sum::whole ? bias : kZeros, 0};
-      const auto scales = load_vectors<V>(matrix.scales + first_vector * kLanes);
-      tile.for_sums([&](typename Dot::Words sum, int r, int v) {
-        store(output(r, v), Dot::scale_and_add(sum, scales.at[v], x + r * x_stride, segment,
-                                               load(addend.data + r * addend.stride + v * kLanes)));
-      });
+      ConstRows addend = terms.sum == Sum::continued
+                             ? ConstRows{y, y_stride}
+                             : ConstRows{terms.sum == Sum::whole ? bias : kZeros, 0};
+      for (Index k = terms.begin, segment = operands.segment;; ++segment) {
+        const Index end = R <= kSegmentedRows ? smaller(k + matrix.split, terms.end) : terms.end;
+        tile.start(x, x_stride, segment);
+        add(k, end);
+        Dot::scale_and_add(tile.sums, matrix.scales + first_vector * kLanes, x, x_stride, segment,
+                           addend, {y, y_stride});
+        if (end == terms.end) break;
+        k = end;
+        addend = {y, y_stride};
+      }
     } else {
       const auto emit = [&](Vec sum, int r, int v) {
         store(output(r, v), Dot::finish(sum, bias + v * kLanes));
@@ -185,7 +190,7 @@ RECURRA_INLINE void run_tiles(int rows, int vectors, const Matrix& matrix, Index
                               const Operands<Dot>& operands, Index first_row, Index count,
                               Prefetch next) {
   if constexpr (Dot::kRounds) {
-    if (matrix.stair_vectors != 0)
+    if (matrix.stair_vectors != 0 && (rows > kSegmentedRows || operands.terms.sum == Sum::whole))
       return multiply_segments(rows, vectors, matrix, first_vector, operands, first_row, count,
                                next);
   }
