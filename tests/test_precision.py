@@ -31,16 +31,21 @@ def assert_stays_close(model, precision, x, **arguments):
     return narrow
 
 
+def int8_product(weight, scale):
+    """with_precision would give 8 bits only behind a cell."""
+    graph = rc.sequential(rc.Dense(weight)).with_precision("int16").graph
+    x, product = graph.nodes
+    weights = {"weight": np.int8(weight), "weight_scale": np.float32(scale)}
+    return rc.Model.from_graph(graph._replace(nodes=(x, product._replace(weights=weights))))
+
+
 def product_of(weight, precision):
     """A model that is one narrow product, and the weights that it really holds."""
-    model = rc.sequential(rc.Dense(weight)).with_precision("int16")
-    if precision == "int8":  # with_precision would give 8 bits only behind a cell.
+    if precision == "int8":
         scale = np.abs(weight).max(1).clip(1e-30) / np.float32(127)
-        weights = {"weight": np.int8(np.rint(weight / scale[:, None])), "weight_scale": scale}
-        x, product = model.graph.nodes
-        model = rc.Model.from_graph(
-            model.graph._replace(nodes=(x, product._replace(weights=weights)))
-        )
+        model = int8_product(np.rint(weight / scale[:, None]), scale)
+    else:
+        model = rc.sequential(rc.Dense(weight)).with_precision("int16")
     assert model.narrowed == {"dense0.weight": precision}
     return model, model.weights["dense0.weight"].astype(np.float64)
 
@@ -117,6 +122,14 @@ def test_extreme_weights_and_inputs_do_not_overflow(rng, precision, size):
     norms = np.outer(np.linalg.norm(x.astype(np.float64), axis=1), np.linalg.norm(weight, axis=1))
     assert (np.abs(y - x @ weight.T) <= (0.002 if precision == "int16" else 0.02) * norms).all()
     assert_identical(np.vstack([model.run(row[None])[0] for row in x]), y)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7, 20])
+def test_int8_sums_are_exact(rng, rows):
+    """Neighbours at the ends of the range are what x86's byte product would saturate on."""
+    weight = np.float32(rng.choice([-128, -127, -1, 0, 1, 55, 127], (75, 203)))
+    x = np.float32(rng.choice([-127, -126, -1, 0, 1, 90, 127], (rows, 203)))
+    assert_identical(int8_product(weight, np.ones(75)).run(x)[0], x @ weight.T)
 
 
 def test_the_longest_int8_product_does_not_overflow():
