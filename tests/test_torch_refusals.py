@@ -1,5 +1,7 @@
 """What cannot be imported exactly is refused, and the message says where and why."""
 
+import collections
+
 import numpy as np
 import pytest
 import recurra as rc
@@ -149,3 +151,16 @@ def test_short_sequences_are_no_cause_to_refuse_these(function):
     module, x = net(function), torch.randn(2, 6, 4)
     y, _ = rc.from_torch(module, x).run(x[:, :2].numpy())
     np.testing.assert_allclose(y, module(x[:, :2]).detach(), atol=1e-5)
+
+
+def test_hidden_memory_of_a_single_step_is_not_blamed_on_a_shift():
+    calls = collections.Counter()
+
+    def forward(m, x, state):
+        calls[m] += 1
+        state = m.cell(x, state)
+        return state * (2 if calls[m] > 10 else 1), state
+
+    module = WithState(forward, cell=nn.GRUCell(4, 4))
+    with pytest.raises(rc.ModelError, match="only a part of its memory"):
+        rc.from_torch(module, (torch.zeros(4), torch.zeros(4)))

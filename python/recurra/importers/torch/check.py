@@ -18,6 +18,7 @@ from .translation import DoesNotRun, Translation
 _BATCH, _STEPS, _FRAMES = 2, 12, 24
 _SHORT = (3, 2, 1)
 _LONGEST = 4096
+_PADDED_SHIFT = "What it computes depends on the length; pad a shift in time with zeros"
 
 
 class _Call(NamedTuple):
@@ -32,9 +33,9 @@ def check(found: Translation) -> Model:
     """The model with its test vector. Raises Refusal if it does not reproduce the module."""
     model = Model.from_graph(found.graph)
     calls = _calls(found)
-    calls += _short_calls(found, model, calls[0])
+    short_calls = _short_calls(found, model, calls[0])
     state = None
-    for number, call in enumerate(calls):
+    for number, call in enumerate(calls + short_calls):
         x = _arguments(model, model.inputs, call.inputs)
         y, final = model.run(x, state, lengths=call.lengths)
         state = final if found.carries_state else None
@@ -52,7 +53,7 @@ def check(found: Translation) -> Model:
                 raise Refusal(
                     f"the imported model does not reproduce {found.source.name}: output {index} "
                     f"{problem} in call {number + 1}, of {call.inputs[0].shape[1]} steps. "
-                    + _likely_cause(number, call)
+                    + (_likely_cause(number, call) if number < len(calls) else _PADDED_SHIFT)
                 )
     stored = calls[:_FRAMES] if found.trace.per_frame else calls[:1]
     inputs, outputs = (
@@ -66,8 +67,6 @@ def check(found: Translation) -> Model:
 def _likely_cause(number: int, call: _Call) -> str:
     if call.lengths is not None:
         return "It reads the padding: take h_n rather than y[:, -1], and pack every layer's input"
-    if number and call.inputs[0].shape[1] in _SHORT:
-        return "What it computes depends on the length; pad a shift in time with zeros"
     if number:
         return (
             "Either what it computes depends on the length, or only a part of its memory lasts "
