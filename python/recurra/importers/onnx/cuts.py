@@ -4,6 +4,7 @@ A graph is traced at a few lengths only. After a shift or a splice, a step that 
 last one at those lengths, and padding or another value at others.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from ..tracing.tags import BEFORE, Array, features_of, is_time_axis, rows_of, st
 from ..tracing.trace import Trace
 
 
-def note_cut(trace: Trace, tags: Array, axis: int, kept: Any, distance: int) -> None:
-    """`kept` indexes `axis`, and looks at most `distance` places from one of its ends."""
+def note_cut(trace: Trace, tags: Array, axis: int, kept: Any, distances: Iterable[int]) -> None:
+    """`kept` indexes `axis`, at these distances from its ends."""
     if trace.declared_steps is not None or not is_time_axis(tags, axis):
         return
     places = np.moveaxis(tags, axis, 0).reshape(tags.shape[axis], -1)
@@ -22,7 +23,7 @@ def note_cut(trace: Trace, tags: Array, axis: int, kept: Any, distance: int) -> 
     if steps[kept].size == 1:
         trace.picks_by_length |= not _is_one_stream(trace, places, steps)
     elif not np.array_equal(np.sort(steps[kept], axis=None), np.arange(trace.steps)):
-        trace.reach += max(distance, 1)
+        trace.reach += max([1, *distances])
 
 
 def _is_one_stream(trace: Trace, places: Array, steps: Array) -> bool:

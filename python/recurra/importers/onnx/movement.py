@@ -36,8 +36,7 @@ class Mover:
 
     def note_cut(self, x: Array, axis: int, kept: Any, bounds: Iterable[int]) -> None:
         if self.tagged:
-            distance = max((abs(b) for b in bounds if abs(b) < _TO_THE_END), default=0)
-            note_cut(self.trace, x, axis, kept, distance)
+            note_cut(self.trace, x, axis, kept, (d for d in map(abs, bounds) if d < _TO_THE_END))
 
 
 def moves(*names: str, data: slice | tuple[int, ...] = (0,)) -> Callable[[Handler], Handler]:

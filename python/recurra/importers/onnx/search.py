@@ -104,7 +104,11 @@ class _Search:
         found = self._attempt(reading, steps)
         if not found or (steps == other_steps and not self._signature.lengths):
             return found
-        other = self._attempt(reading, other_steps, short=1)
+        return self._same_at(found, other_steps)
+
+    def _same_at(self, found: Translation, steps: int) -> Translation | None:
+        """The translation at another length, if it is the same model."""
+        other = self._attempt(found.reading, steps, short=1)
         if other and not _same(found.graph, other.graph):
             reason = "what the model computes depends on the length of the sequence"
             self._fail(other, Refusal(f"{reason}; export it without that dependence"))
@@ -120,7 +124,7 @@ class _Search:
             self._fail(found, Refusal(f"{reason}, so the result depends on the length", advice))
             return False
         reach = found.trace.reach
-        return not reach or bool(self._at_lengths(found.reading, _PROBES[1], _PROBES[1] + reach))
+        return not reach or bool(self._same_at(found, found.trace.steps + reach))
 
     def _attempt(
         self, reading: Reading, steps: int, *, short: int = 0, write_out: bool = False
