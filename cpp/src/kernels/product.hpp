@@ -46,8 +46,8 @@ constexpr int tile_rows(int vectors) {
   return smaller(8, Dot::kSums / vectors);  // More rows would run out of address registers.
 }
 
-// An integer tile's terms are one segment. A tile of up to this many rows is too short to be called
-// for each, and takes a part of a sum that spans several.
+// An integer tile's terms are one segment, but with up to this many rows a partial or continued sum
+// may span several: a call for each would cost too much.
 constexpr int kSegmentedRows = 2;
 
 // `count` tiles, one below the other. A tile of one row, or wider than a panel, comes alone.

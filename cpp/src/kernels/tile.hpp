@@ -55,7 +55,8 @@ class Tile {
     for_sums([&](Words& sum, int r, int) { sum = Dot::start(x + r * stride, segment); });
   }
 
-  // Adds word k of each row. The shorter side's operands are the ones held in registers.
+  // Adds word k of each row. The shorter side's operands are the ones held in registers, except
+  // that a Dot with kWeightsInMemory has room for one row's input only.
   RECURRA_INLINE void add(const Word* x, Index stride, Index k) {
     if constexpr (R < V && !Dot::kWeightsInMemory) {
       decltype(Dot::input(x, k)) held[R];

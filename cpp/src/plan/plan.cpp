@@ -37,7 +37,7 @@ Plan::Plan(Graph source)
     frame_cost += node.multiply_adds + (node.size + node.working_size) * kFeatureCost + kNodeCost;
     lone_row_cost += node.multiply_adds;
   }
-  // Unless the plan is one cell, other steps may also run side by side.
+  // In a plan of one step only the products can be shared. Several may run side by side.
   if (steps.size() > 1) lone_row_cost = frame_cost;
 }
 
